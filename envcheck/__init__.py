@@ -1,0 +1,19 @@
+"""Can this machine build and run CUDA code, and is its GPU faster than its CPU?
+
+The names in `__all__` are the public API. Every submodule is private.
+"""
+
+__version__ = "0.1.0"
+__all__ = ["Finding", "Fix", "Report", "UsageError", "bench", "check", "health", "replay"]
+
+TYPE_CHECKING = False  # `typing` is slow to import, and every child process comes through here
+if TYPE_CHECKING:
+    from envcheck.api import Finding, Fix, Report, UsageError, bench, check, health, replay
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'envcheck' has no attribute {name!r}")
+        from envcheck import api
+
+        return getattr(api, name)

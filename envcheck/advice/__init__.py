@@ -1,0 +1,39 @@
+"""One pure step that sees all findings and fills in their fixes.
+
+`envcheck.advice.<area>.fixes(finding, case)` words the fixes of an area. Where there is no such
+module, or it gives none, a problem gets the catalogue's general fix.
+"""
+
+import importlib
+import importlib.util
+
+from msgspec.structs import replace
+
+from envcheck.advice.case import Case
+from envcheck.model.facts import Facts
+from envcheck.model.findings import Finding, Fix
+from envcheck.model.options import Options
+
+
+def advise(findings: list[Finding], facts: Facts, options: Options) -> list[Finding]:
+    case = Case(findings, facts, options)
+    return [
+        finding
+        if finding.fix or finding.status == "pass" or finding.blocked_by
+        else replace(finding, fix=_fixes(finding, case))
+        for finding in findings
+    ]
+
+
+def _fixes(finding: Finding, case: Case) -> list[Fix]:
+    module = f"envcheck.advice.{finding.area}"
+    if finding.cause != "internal-error" and importlib.util.find_spec(module):
+        exact: list[Fix] = importlib.import_module(module).fixes(finding, case)
+        if exact:
+            return exact
+    if finding.cause is None:
+        return []
+    from envcheck.knowledge.catalogue import causes
+
+    cause = causes()[finding.cause]
+    return [Fix(cause.fix, cause.command)]

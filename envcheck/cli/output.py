@@ -1,0 +1,108 @@
+"""Where a command's result goes: stdout or a file, with progress on a terminal's stderr."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+from envcheck.model.errors import UsageError
+from envcheck.model.report import Report
+from envcheck.probes.session import Progress, no_progress
+from envcheck.render.text import Line, plain, screen
+
+# For terminals that cannot show our own symbols. Users' text is escaped instead.
+ASCII_SYMBOLS = str.maketrans({"✓": "+", "✗": "x", "×": "x", "█": "#", "°": "", "…": "..."})
+
+
+def _colour() -> bool:
+    return not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+class Output(NamedTuple):
+    format: str
+    path: str | None
+    verbose: bool
+
+    def check_writable(self) -> None:
+        """Refuses a hopeless --output before the work, not after it."""
+        if self.path is None or self.path == "-":
+            return
+        if os.path.isdir(self.path):
+            raise UsageError(f"cannot write {self.path}: it is a folder")
+        if not os.path.isdir(os.path.dirname(self.path) or "."):
+            raise UsageError(f"cannot write {self.path}: its folder does not exist")
+
+    @contextmanager
+    def progress(self) -> Iterator[Progress]:
+        if not (sys.stderr and sys.stderr.isatty()):
+            yield no_progress
+            return
+        from envcheck.render.terminal import activity
+
+        with activity(colour=_colour()) as shown:
+            yield shown
+
+    def report(self, report: Report) -> int:
+        """Writes the report in the chosen format, and gives its exit status."""
+        if self.format == "text":
+            self.lines(screen(report, verbose=self.verbose))
+        elif self.format == "json":
+            self.write(report.to_json())
+        else:
+            import importlib
+
+            self.write(importlib.import_module(f"envcheck.render.{self.format}").render(report))
+        return report.exit_code
+
+    def lines(self, lines: Sequence[Line]) -> None:
+        if self.path is None and sys.stdout and sys.stdout.isatty():
+            from envcheck.render.terminal import draw
+
+            self.write(draw(lines, shutil.get_terminal_size().columns, colour=_colour()))
+        else:
+            self.write(plain(lines))
+
+    def write(self, text: str) -> None:
+        try:
+            if self.path is None or self.path == "-":
+                self._to_stdout(text)
+            else:
+                replace_file(self.path, text)
+        except BrokenPipeError:
+            pass  # the reader, such as `head`, has all that it wanted
+        except OSError as error:
+            raise UsageError(
+                f"cannot write {self.path or 'the output'}: {error.strerror}"
+            ) from None
+
+    def _to_stdout(self, text: str) -> None:
+        if sys.stdout is None:
+            raise UsageError("cannot write the output: stdout is closed")
+        encoding = sys.stdout.encoding if self.format == "text" else "utf-8"
+        if not encoding.lower().startswith("utf"):
+            text = text.translate(ASCII_SYMBOLS)
+        # Past Python's own buffer, which would fail once more at exit on a closed pipe.
+        with open(sys.stdout.fileno(), "wb", closefd=False) as stream:
+            stream.write(text.encode(encoding, errors="backslashreplace"))
+
+
+def replace_file(path: str, text: str) -> None:
+    """Writes UTF-8 so that readers see the old file or the new one, never a part."""
+    data = text.encode(errors="backslashreplace")
+    if os.path.exists(path) and not os.path.isfile(path):  # such as /dev/null or a pipe
+        with open(path, "wb") as stream:
+            stream.write(data)
+        return
+    target = os.path.realpath(path)
+    partial = os.path.join(os.path.dirname(target), f".envcheck-{os.urandom(6).hex()}.tmp")
+    try:
+        with open(partial, "xb") as stream:
+            with suppress(FileNotFoundError):
+                shutil.copymode(target, partial)
+            stream.write(data)
+        os.replace(partial, target)
+    finally:
+        with suppress(OSError):
+            os.unlink(partial)

@@ -1,0 +1,1 @@
+"""Checking many nodes through Slurm or ClusterShell, and summing up their reports."""

@@ -1,0 +1,1 @@
+"""Causes and compatibility tables, as data, and the questions asked of them."""

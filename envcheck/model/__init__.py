@@ -1,0 +1,1 @@
+"""Plain data: facts, findings, options and the report that holds them."""

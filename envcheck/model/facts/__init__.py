@@ -1,0 +1,43 @@
+"""Everything that probes found. This is a stored format: add fields, with defaults; change none."""
+
+from envcheck.model.facts.binaries import Binary
+from envcheck.model.facts.driver import Context, Driver
+from envcheck.model.facts.host import Host, Kernel, System
+from envcheck.model.facts.job import Job
+from envcheck.model.facts.kaldi import Kaldi, KaldiBuild
+from envcheck.model.facts.logs import Logs
+from envcheck.model.facts.openfst import OpenFst, OpenFstProof
+from envcheck.model.facts.python import PythonEnv, PythonLibraries
+from envcheck.model.facts.recipe import Queue, Recipe
+from envcheck.model.facts.speed import Speed
+from envcheck.model.facts.toolchain import Compilers, KernelRun, Proof, Targets, Toolkits
+from envcheck.model.record import Missing, Record
+
+
+class Facts(Record, frozen=True):
+    """One field a probe: `envcheck.probes.<field>` finds it, and checks ask for it by name."""
+
+    system: System | None = None
+    host: Host | None = None
+    kernel: Kernel | None = None
+    driver: Driver | None = None
+    contexts: list[Context] | None = None
+    targets: Targets | None = None
+    toolkits: Toolkits | None = None
+    compilers: Compilers | None = None
+    proof: Proof | None = None
+    kernel_runs: list[KernelRun] | None = None
+    openfst: OpenFst | None = None
+    openfst_proof: OpenFstProof | None = None
+    speed: Speed | None = None
+    kaldi: Kaldi | None = None
+    kaldi_build: KaldiBuild | None = None
+    recipe: Recipe | None = None
+    queue: Queue | None = None
+    python: PythonEnv | None = None
+    python_libraries: PythonLibraries | None = None
+    binaries: list[Binary] | None = None
+    logs: Logs | None = None
+    job: Job | None = None
+    # Why a field above is empty. One that is not named here was not recorded.
+    missing: dict[str, Missing] = {}

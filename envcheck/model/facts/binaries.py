@@ -1,0 +1,5 @@
+from envcheck.model.record import Record
+
+
+class Binary(Record, frozen=True):
+    pass

@@ -1,0 +1,64 @@
+from envcheck.model.record import NOT_RECORDED, Missing, Record
+
+
+class System(Record, frozen=True):
+    """What is free to find out, so that even `health` has it."""
+
+    hostname: str = ""
+    machine: str = ""
+    kernel: str = ""
+    root: bool = False
+    # "docker", "podman", "kubernetes", "apptainer" and so on.
+    container: str | None = None
+    wsl: bool = False
+    jetson: bool = False
+    # Whether Slurm's srun is on PATH.
+    srun: bool = False
+    # Only the variables on the probe's allow-list.
+    variables: dict[str, str] = {}
+
+
+class Space(Record, frozen=True):
+    total: int
+    free: int
+
+
+class Host(Record, frozen=True):
+    distro: str = ""
+    # The os-release ID, then ID_LIKE.
+    distro_ids: list[str] = []
+    distro_version: str = ""
+    glibc: str | Missing = NOT_RECORDED
+    cpu: str = ""
+    # As many as affinity and the cgroup's quota allow.
+    usable_cpus: int = 1
+    # As the cgroup limits them.
+    memory: Space | None = None
+    memory_limited: bool = False
+    shm: Space | None = None
+    temp_dir: str = ""
+    temp: Space | None = None
+    # Why no file can be made in `temp_dir`; the code is an errno.
+    temp_error: Missing | None = None
+
+
+class PciGpu(Record, frozen=True):
+    address: str
+    device_id: int = 0
+    # The kernel driver that is bound to it: "nvidia", "nouveau", "vfio-pci".
+    driver: str | None = None
+
+
+class Kernel(Record, frozen=True):
+    """What /sys, /proc and /dev say. The driver's own answers outrank it."""
+
+    pci_gpus: list[PciGpu] | Missing = NOT_RECORDED
+    module_version: str | None = None
+    # Of nvidia, nvidia_uvm and nouveau, those loaded.
+    modules: list[str] = []
+    # Of nvidiactl, nvidia-uvm and dxg, those in /dev.
+    device_nodes: list[str] = []
+    headers_installed: bool | None = None
+    secure_boot: bool | None = None
+    # The libcuda that Windows provides to WSL.
+    wsl_libcuda: str | None = None

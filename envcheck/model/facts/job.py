@@ -1,0 +1,5 @@
+from envcheck.model.record import Record
+
+
+class Job(Record, frozen=True):
+    pass

@@ -1,0 +1,44 @@
+from envcheck.model.record import Missing, Record
+
+
+class Timing(Record, frozen=True):
+    """Seconds for one n × n product, a value a repeat."""
+
+    n: int
+    seconds: list[float]
+    # With both inputs sent and the result fetched.
+    with_transfers: list[float] = []
+    # Against float64 on the host. Empty for the CPU, and where the result held NaN.
+    relative_error: float | None = None
+
+
+class Load(Record, frozen=True):
+    """The extremes that NVML showed while the benchmark ran."""
+
+    temperature: int | None = None
+    clock_reasons: int | None = None
+    pcie_width: int | None = None
+
+
+class GpuSpeed(Record, frozen=True):
+    gpu: str
+    timings: list[Timing] = []
+    # What stopped it: the stage, the exception's class, and the vendor's code in `error`.
+    error: Missing | None = None
+    stage: str = ""
+    exception: str = ""
+    cublas: str | None = None
+    load: Load | None = None
+
+
+class Speed(Record, frozen=True):
+    python: str
+    # The distribution and its version, such as "cupy-cuda13x 14.2.0", if one is installed.
+    cupy: str | None = None
+    threads: int = 1
+    blas: str | None = None
+    cpu: list[Timing] = []
+    cpu_error: Missing | None = None
+    gpus: list[GpuSpeed] = []
+    # Variables that would have bent the result, and were changed for the run.
+    overridden: list[str] = []

@@ -1,0 +1,90 @@
+from typing import Literal
+
+from envcheck.model.record import NOT_RECORDED, Missing, Record
+
+CxxAbi = Literal["cxx11", "old", "libc++"]
+
+
+class Targets(Record, frozen=True):
+    """The architectures that builds are judged for: those of --arch, else of the visible GPUs."""
+
+    # Such as "sm_86" or "sm_90a".
+    archs: list[str]
+    named: bool = False
+
+
+class Toolkit(Record, frozen=True):
+    # The path by which it was first found, which may be a wrapper or a link.
+    nvcc: str
+    # The folder that holds the real bin/nvcc. Two paths to one toolkit share it.
+    root: str
+    # "--nvcc", "kaldi.mk", "PATH", a variable's name, "conda", "wheel" or "search".
+    found_via: list[str]
+    # Such as "13.0.88".
+    version: str | Missing = NOT_RECORDED
+    # What it lacks to compile anything: "cicc", "cuda_runtime.h", "nvcc.profile".
+    missing_parts: list[str] = []
+    # From nvcc --list-gpu-code and crt/host_config.h; empty if it would not say.
+    archs: list[int] = []
+    max_gcc: int | None = None
+    max_clang: int | None = None
+    # The host compiler that it will call, and what chose it.
+    host_compiler: str = "gcc"
+    host_compiler_via: str = "PATH"
+
+
+class Toolkits(Record, frozen=True):
+    """Every toolkit. The first is the one that a build will use."""
+
+    found: list[Toolkit] = []
+    searched: list[str] = []
+    # Variables such as CUDA_HOME that are set but lead to no nvcc.
+    dangling: dict[str, str] = {}
+
+    @property
+    def chosen(self) -> Toolkit | None:
+        return self.found[0] if self.found else None
+
+
+class Compiler(Record, frozen=True):
+    """A C++ compiler, as its own macros describe it under the build's flags."""
+
+    command: list[str]
+    found_via: str
+    flags: list[str] = []
+    path: str | None = None
+    error: Missing | None = None
+    family: Literal["gcc", "clang", "other"] = "other"
+    version: str = ""
+    cxx_abi: CxxAbi | None = None
+    # 17 for C++17.
+    standard: int | None = None
+    # Of the headers that it compiles against, which a sysroot can make older than the system's.
+    glibc: str | None = None
+
+
+class Compilers(Record, frozen=True):
+    # The one that nvcc will call, if there is an nvcc.
+    cuda_host: Compiler | None = None
+    # The one that builds C++ against OpenFst and Kaldi.
+    cxx: Compiler | None = None
+    # Versioned compilers on PATH, such as "g++-11", for advice to choose from.
+    installed: list[str] = []
+
+
+class Proof(Record, frozen=True):
+    """An attempt to compile and link a kernel. `error` is empty if it worked."""
+
+    command: list[str]
+    archs: list[str] = []
+    error: Missing | None = None
+    # The lines of the compiler's output that matter.
+    output: list[str] = []
+
+
+class KernelRun(Record, frozen=True):
+    """A run of that kernel on one GPU. `error` is empty if it ran to its end."""
+
+    gpu: str
+    error: Missing | None = None
+    wrong_values: int = 0

@@ -1,0 +1,43 @@
+from collections.abc import Sequence
+
+import msgspec
+
+from envcheck import __version__
+from envcheck.model.facts import Facts
+from envcheck.model.findings import Finding, Status
+from envcheck.model.options import Options
+
+SCHEMA_VERSION = 1
+
+
+class Report(msgspec.Struct, frozen=True, kw_only=True):
+    """The envelope that every command gives."""
+
+    schema: int = SCHEMA_VERSION
+    envcheck: str = __version__
+    status: Status
+    findings: list[Finding]
+    facts: Facts = msgspec.field(default_factory=Facts)
+    options: Options = msgspec.field(default_factory=Options)
+    # The kinds of private text that were replaced by placeholders.
+    redacted: list[str] = []
+    # True for an example that describes no real machine.
+    staged: bool = False
+
+    @property
+    def exit_code(self) -> int:
+        """0 if nothing failed, else 1. `bench` also gives 1 if it could not measure."""
+        measured = any(f.check == "speed.matmul" and f.bars for f in self.findings)
+        return int(self.status == "fail" or (self.options.command == "bench" and not measured))
+
+    def to_json(self) -> str:
+        return msgspec.json.format(msgspec.json.encode(self), indent=2).decode() + "\n"
+
+
+def overall_status(findings: Sequence[Finding], *, strict: bool) -> Status:
+    statuses = {finding.status for finding in findings}
+    if "fail" in statuses or (strict and "warn" in statuses):
+        return "fail"
+    if "warn" in statuses:
+        return "warn"
+    return "pass" if "pass" in statuses else "skip"

@@ -1,0 +1,32 @@
+"""The one place where suggested commands are quoted."""
+
+import shlex
+
+
+class Raw(str):
+    """Shell syntax of our own, such as `$(nproc)` or `|`. Never holds users' text."""
+
+
+def quote(word: str) -> str:
+    if isinstance(word, Raw):
+        return word
+    if not word.isprintable():
+        # A control character must not reach the terminal, nor a newline split the command.
+        escaped = (
+            chr(b) if 32 <= b < 127 and b not in b"'\\" else f"\\x{b:02x}" for b in word.encode()
+        )
+        return f"$'{''.join(escaped)}'"
+    if word.startswith("~/"):  # a redacted home folder should still expand
+        return "~/" + (shlex.quote(word[2:]) if word[2:] else "")
+    return shlex.quote(word)
+
+
+def command(*steps: list[str]) -> str:
+    """Joins argument lists into one line, where each step runs if the last one worked."""
+    return " && ".join(" ".join(map(quote, step)) for step in steps)
+
+
+def export(name: str, value: str, *, prepend: bool = False) -> list[str]:
+    """The step that sets a variable, or puts `value` at the front of a search path."""
+    rest = f'"${{{name}:+:${name}}}"' if prepend and name != "PATH" else ':"$PATH"' * prepend
+    return ["export", Raw(f"{name}={quote(value)}{rest}")]

@@ -1,0 +1,1 @@
+"""One module a format. Renderers know findings, and nothing about CUDA."""

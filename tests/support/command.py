@@ -1,0 +1,71 @@
+"""Running the installed command."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from functools import cached_property
+from pathlib import Path
+
+from support.tools import TESTS
+
+ENVCHECK = str(Path(sys.executable).with_name("envcheck"))
+FAKEGPU = str(TESTS / "fakegpu" / "fakegpu")
+SCENARIOS = sorted(path.name for path in (TESTS / "fakegpu" / "scenarios").iterdir())
+# What a developer's own shell may hold that would change a verdict.
+_LOCAL = re.compile(r"CUDA|NVCC|NVIDIA|CONDA|KALDI|OPENFST|SLURM|CXX|VIRTUAL_ENV|LD_LIBRARY_PATH")
+
+
+def clean_environment(changes=None):
+    """Our environment without those variables. In `changes`, None removes one."""
+    kept = {name: value for name, value in os.environ.items() if not _LOCAL.match(name)}
+    return {k: str(v) for k, v in (kept | (changes or {})).items() if v is not None}
+
+
+class Result:
+    def __init__(self, process):
+        self.code, self.stdout, self.stderr = process.returncode, process.stdout, process.stderr
+
+    @cached_property
+    def json(self):
+        return json.loads(self.stdout)
+
+    @property
+    def facts(self):
+        return self.json["facts"]
+
+    @property
+    def problems(self):
+        """(status, cause) of each failure and warning, in order."""
+        return [(f["status"], f["cause"]) for f in self.json["findings"] if f["cause"]]
+
+    def findings(self, check):
+        return [f for f in self.json["findings"] if f["check"] == check]
+
+    def finding(self, check):
+        (only,) = self.findings(check)
+        return only
+
+    def __repr__(self):
+        return f"exit {self.code}\n{self.stdout[:6000]}\n{self.stderr}"
+
+
+def fix_text(finding):
+    return "\n".join(f"{fix['text']}\n{fix['command'] or ''}" for fix in finding["fix"])
+
+
+def run_envcheck(*args, gpu=None, env=None, cwd=None, stdin=None, text=False, prefix=()):
+    """Gives JSON unless `text`. `gpu` is a stand-in scenario, by name or path."""
+    argv = [*prefix, *([FAKEGPU, gpu, "--"] if gpu else []), ENVCHECK, *args]
+    process = subprocess.run(
+        [*map(str, argv), *([] if text else ["--format", "json"])],
+        env=clean_environment(env),
+        cwd=cwd,
+        input=stdin or "",
+        capture_output=True,
+        encoding="utf-8",
+        timeout=300,
+    )
+    assert "Traceback" not in process.stderr, process.stderr
+    return Result(process)
