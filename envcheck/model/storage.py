@@ -1,0 +1,101 @@
+"""Reading a stored report: JSON, or Markdown as people paste it. Nothing it names is opened."""
+
+import json
+import os
+import re
+from typing import Any
+
+import msgspec
+
+from envcheck.model.errors import UsageError
+from envcheck.model.report import SCHEMA_VERSION, Report
+
+SIZE_LIMIT = 16 << 20
+# The first line of a report that is written for people.
+TITLE = "envcheck report"
+
+# `jq --sort-keys` puts "envcheck" first.
+_OPENING = r'\{\s*"(?:schema|envcheck)"\s*:'
+_ANYWHERE = re.compile(_OPENING)
+# Log lines that a report quotes never start a line, so they cannot pose as its data.
+_STARTING_A_LINE = re.compile(rf"^(?={_OPENING})", re.MULTILINE)
+# JSON needs none of this at the start of a line; replies, editors and web pages put it there.
+_MARGIN = re.compile(r"^[> \t\xa0\ufeff]+", re.MULTILINE)
+
+
+def read_report(source: str) -> Report:
+    """The report in a file or pipe, or on stdin for `-`. Raises UsageError with the cause."""
+    name = "standard input" if source == "-" else source
+    try:
+        # Opened without blocking, a FIFO that nobody writes to reads as empty.
+        descriptor = os.dup(0) if source == "-" else os.open(source, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            os.set_blocking(descriptor, True)
+            with open(descriptor, "rb", closefd=False) as stream:
+                data = stream.read(SIZE_LIMIT + 1)
+        finally:
+            os.close(descriptor)
+        if len(data) > SIZE_LIMIT:
+            raise UsageError(f"it is larger than {SIZE_LIMIT >> 20} MiB, the limit for a report")
+        return parse_report(data.decode(json.detect_encoding(data), errors="replace"))
+    except OSError as error:
+        raise UsageError(f"cannot read {name}: {error.strerror}") from None
+    except UsageError as error:
+        raise UsageError(f"cannot read {name}: {error}") from None
+
+
+def parse_report(text: str) -> Report:
+    """The report in `text`, as stored. Markdown keeps all facts, but only the problem findings."""
+    text = _MARGIN.sub("", text.replace("\r\n", "\n").replace("\r", "\n"))
+    pattern = _STARTING_A_LINE if _STARTING_A_LINE.search(text) else _ANYWHERE
+    report, position = None, 0
+    while opening := pattern.search(text, position):
+        document, position = _document_at(text, opening.start())
+        found = _convert(document)
+        if report not in (None, found):
+            raise UsageError("it holds more than one report: keep one in each file")
+        report = found
+    if report is None:
+        raise UsageError(_why_no_report(text))
+    return report
+
+
+def _document_at(text: str, start: int) -> tuple[dict[str, Any], int]:
+    try:
+        # Only `json` can tell where a value ends; only msgspec refuses NaN and lone surrogates.
+        _, end = json.JSONDecoder().raw_decode(text, start)
+        return msgspec.json.decode(text[start:end]), end
+    except json.JSONDecodeError as error:
+        raise UsageError(
+            f"the report is cut short or damaged at line {error.lineno}: copy it again, whole"
+        ) from None
+    except RecursionError:
+        raise UsageError("its JSON is nested too deeply for a report") from None
+    except (ValueError, msgspec.DecodeError) as error:
+        raise UsageError(f"the report is damaged: {error}") from None
+
+
+def _convert(document: dict[str, Any]) -> Report:
+    version = document.get("schema")
+    if type(version) is int and version > SCHEMA_VERSION:
+        raise UsageError(
+            f"the report has a newer format (schema {version}) than this envcheck reads "
+            f"(schema {SCHEMA_VERSION}): upgrade envcheck"
+        )
+    # There has been one format so far. A second brings a step here that migrates `document`.
+    if version != SCHEMA_VERSION or "facts" not in document:
+        raise UsageError('it is not an envcheck report, which has a "schema" number and "facts"')
+    try:
+        return msgspec.convert(document, Report)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"the report is damaged, or from a newer envcheck: {error}") from None
+
+
+def _why_no_report(text: str) -> str:
+    if not text.strip():
+        return "it is empty"
+    if TITLE in text:
+        return (
+            "the report has no JSON: it is cut short, or is the text format, which holds no facts"
+        )
+    return "it is not an envcheck report, or its start is cut off: make one with `envcheck report`"

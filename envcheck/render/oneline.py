@@ -1,0 +1,44 @@
+"""The one line that `health` prints, which Docker, Kubernetes and Slurm keep as the reason."""
+
+from envcheck.model.findings import Finding
+from envcheck.model.report import Report
+from envcheck.model.words import counted
+from envcheck.render.groups import worst_first
+from envcheck.render.safe import printable
+
+
+def one_line(report: Report) -> str:
+    problems = [finding for finding in worst_first(report.findings) if finding.is_problem]
+    if report.status == "fail":
+        first, *others = problems
+        text = f"unhealthy: {first.cause}: {_sentence(first)}{_noted('also', others)}"
+    else:
+        text = f"healthy: {_assurance(report.findings)}{_noted('warning', problems)}"
+    if ignored := dict.fromkeys(finding.ignored for finding in report.findings if finding.ignored):
+        text += f"; ignored: {', '.join(ignored)}"
+    return printable(text) + "\n"
+
+
+def _assurance(findings: list[Finding]) -> str:
+    passed = [finding for finding in findings if finding.status == "pass"]
+    gpus = {finding.subject for finding in passed if finding.area == "gpu" and finding.subject}
+    parts = [f"{counted(len(gpus), 'GPU')} checked"]
+    parts += [f"driver {f.summary}" for f in passed if f.area == "driver" and f.headline][:1]
+    return ", ".join(parts)
+
+
+def _sentence(finding: Finding) -> str:
+    if finding.subject and finding.subject not in finding.summary:
+        return f"{finding.subject}: {finding.summary}"
+    return finding.summary
+
+
+def _noted(label: str, problems: list[Finding]) -> str:
+    subjects: dict[str | None, list[str]] = {}
+    for problem in problems:
+        subjects.setdefault(problem.cause, []).extend(filter(None, [problem.subject]))
+    notes = (
+        f"{cause} ({', '.join(dict.fromkeys(names))})" if names else f"{cause}"
+        for cause, names in subjects.items()
+    )
+    return f"; {label}: {', '.join(notes)}" if problems else ""

@@ -1,0 +1,43 @@
+"""Metrics in Prometheus's text format, as node_exporter's textfile collector reads them."""
+
+from collections import Counter
+
+from prometheus_client import CollectorRegistry, Gauge, generate_latest
+
+from envcheck.model.findings import Finding
+from envcheck.model.report import Report
+from envcheck.render.groups import SEVERITY
+from envcheck.render.safe import printable
+
+
+def render(report: Report) -> str:
+    registry = CollectorRegistry()
+
+    def gauge(name: str, description: str, *labels: str) -> Gauge:
+        return Gauge(f"envcheck_{name}", description, labels, registry=registry)
+
+    gauge("healthy", "1 if nothing failed, else 0.").set(report.status != "fail")
+    gauge("info", "The version of envcheck.", "version").labels(report.envcheck).set(1)
+
+    counts = Counter(finding.status for finding in report.findings)
+    findings = gauge("findings", "How many findings have this status.", "status")
+    for status in SEVERITY:
+        findings.labels(status).set(counts[status])
+
+    # Only a fleet's findings name nodes. Elsewhere a `node` label is the scraper's to add.
+    place = ("check", "subject", *["node"] * any(finding.nodes for finding in report.findings))
+    passed = gauge("check_passed", "1 if the check passed, 0 if it warned or failed.", *place)
+    problem = gauge("problem", "1 for each failure or warning.", *place, "status", "cause")
+    # The worst comes last, and so stands where findings share their labels.
+    for finding in sorted(report.findings, key=lambda finding: SEVERITY[finding.status]):
+        for labels in _places(finding, with_node="node" in place):
+            if finding.status != "skip":
+                passed.labels(*labels).set(finding.status == "pass")
+            if finding.is_problem:
+                problem.labels(*labels, finding.status, printable(finding.cause or "")).set(1)
+    return generate_latest(registry).decode()
+
+
+def _places(finding: Finding, *, with_node: bool) -> list[tuple[str, ...]]:
+    labels = (printable(finding.check), printable(finding.subject or ""))
+    return [(*labels, printable(node)) for node in finding.nodes or [""]] if with_node else [labels]
