@@ -1,4 +1,6 @@
-from envcheck.model.record import Record
+from typing import Literal
+
+from envcheck.model.record import Missing, Record
 
 
 class KaldiToolchain(Record, frozen=True):
@@ -15,6 +17,48 @@ class KaldiToolchain(Record, frozen=True):
     openfst_version: str | None = None
 
 
+class CudaCase(Record, frozen=True):
+    """One arm of configure's `case $CUDA_VERSION`. Patterns are the shell's, such as `11_[0-3]`."""
+
+    patterns: list[str]
+    numbers: list[int]
+
+
+class ConfigureScript(Record, frozen=True):
+    """What this tree's src/configure will do on this machine."""
+
+    version: int | None = None
+    # Whether it leaves CUDA out unless it is given --use-cuda=yes.
+    cuda_opt_in: bool = False
+    takes_cuda_arch: bool = False
+    # The toolkit that it finds by itself, with links resolved. It does not look on PATH.
+    finds_toolkit: str | None = None
+    # Each holds the first major release of g++ that it refuses.
+    gcc_limits: list[CudaCase] = []
+    default_archs: list[CudaCase] = []
+    # Of "openfst" and "cub", the targets of tools/Makefile that it needs and does not find.
+    missing_tools: list[str] = []
+    # Options that lead it to a BLAS installed here. None if there is no such BLAS.
+    blas_options: list[str] | None = None
+
+
+class Settings(Record, frozen=True):
+    """What kaldi.mk or CMakeCache.txt says. Nothing that it names is run."""
+
+    path: str
+    # False where configure stopped half-way and left the file behind.
+    finished: bool = True
+    configure_version: int | None = None
+    cxx: str = ""
+    cuda: bool = False
+    rocm: bool = False
+    cuda_root: str | None = None
+    # Such as "sm_86" and "compute_90".
+    cuda_archs: list[str] = []
+    # CXXFLAGS, LDFLAGS and LDLIBS, as configure took them from its environment.
+    environment: dict[str, str] = {}
+
+
 class Kaldi(Record, frozen=True):
     root: str
     # "--kaldi", "KALDI_ROOT", "--recipe" or "current folder".
@@ -22,6 +66,17 @@ class Kaldi(Record, frozen=True):
     # A source or CMake tree that is configured for CUDA, so it needs a working nvcc.
     compiles_cuda: bool = False
     toolchain: KaldiToolchain = KaldiToolchain()
+    layout: Literal["source", "cmake", "conda", "prefix"] = "source"
+    # Where make or cmake builds; for an installed Kaldi, its prefix.
+    build_dir: str = ""
+    version: str | None = None
+    commit: str | None = None
+    configure_line: str | None = None
+    blas: str | None = None
+    script: ConfigureScript | None = None
+    # Empty where there is no such file; `settings_error` says why one cannot be read.
+    settings: Settings | None = None
+    settings_error: Missing | None = None
 
 
 class KaldiBuild(Record, frozen=True):

@@ -1,11 +1,121 @@
-from envcheck.model.record import Record
+from typing import Literal
+
+from envcheck.model.record import Missing, Record
+
+
+class Request(Record, frozen=True):
+    """The command that a launcher submits a job with, less the job itself."""
+
+    argv: list[str] = []
+    # The option that Kaldi's steps add to the launcher to get it, such as "--gpu 1".
+    added: str = ""
+
+
+class Launcher(Record, frozen=True):
+    """One of cmd.sh's variables, such as train_cmd."""
+
+    variable: str
+    value: str
+    # The script that starts jobs, past any retry.pl, and where path.sh's PATH has it.
+    program: str = ""
+    path: str | None = None
+    # "gridengine", "slurm", "pbs" or "ssh".
+    scheduler: str | None = None
+    # The queue configuration's file. Empty for the launcher's built-in one.
+    config: str | None = None
+    # Why the launcher will stop before it submits anything.
+    error: str | None = None
+    # The first is what the variable asks for as it stands.
+    requests: list[Request] = []
+    submit_path: str | None = None
+
+
+class Training(Record, frozen=True):
+    """A command in the recipe's scripts that trains on GPUs."""
+
+    script: str
+    line: int
+    final_jobs: int
+    waits: bool = False
+    launcher: str = "train_cmd"
+
+
+class ScriptFault(Record, frozen=True):
+    script: str
+    kind: Literal["missing", "exits", "syntax", "line ends", "hangs"]
+    # The last lines that it printed.
+    output: list[str] = []
 
 
 class Recipe(Record, frozen=True):
     path: str
-    # "gridengine" or "slurm" where jobs leave this machine, so that it needs no GPU itself.
+    # Where GPU jobs leave this machine, so that it needs no GPU itself: see Launcher.scheduler.
     scheduler: str | None = None
+    faults: list[ScriptFault] = []
+    # KALDI_ROOT as path.sh leaves it, else the Kaldi whose programs are on PATH.
+    kaldi_root: str | None = None
+    kaldi_found: bool = False
+    # Of a few programs that every recipe needs, those on PATH, and the files of those off it.
+    on_path: list[str] = []
+    off_path: list[str] = []
+    # Those of the probe's allow-list that are set once both scripts are sourced.
+    variables: dict[str, str] = {}
+    launchers: list[Launcher] = []
+    # Variables such as decode_cmd that run.sh uses and nothing sets.
+    unset: list[str] = []
+    trainings: list[Training] = []
+    # Of the folder, data and exp, those that this user cannot write to.
+    unwritable: list[str] = []
+
+
+class QueueInstance(Record, frozen=True):
+    """A Grid Engine queue on one host."""
+
+    name: str
+    # qstat's letters, such as "u" for unreachable.
+    state: str = ""
+    takes_batch_jobs: bool = True
+    arch: str = ""
+    # Of the resources and parallel environments that the recipe asks for, those it offers.
+    resources: list[str] = []
+    environments: list[str] = []
+
+
+class Complex(Record, frozen=True):
+    name: str
+    shortcut: str
+    requestable: bool = True
+
+
+class GridEngine(Record, frozen=True):
+    uid: int = 0
+    gid: int = 0
+    min_uid: int = 0
+    min_gid: int = 0
+    # Those that the recipe asks for and the cluster defines.
+    complexes: list[Complex] = []
+    environments: list[str] = []
+    instances: list[QueueInstance] = []
+
+
+class NodeGroup(Record, frozen=True):
+    """Nodes of one Slurm partition that are alike, in sinfo's words."""
+
+    partition: str
+    default: bool = False
+    availability: str = "up"
+    state: str = ""
+    gres: str = ""
+
+
+class Slurm(Record, frozen=True):
+    groups: list[NodeGroup] = []
 
 
 class Queue(Record, frozen=True):
-    """What the scheduler says of itself."""
+    """What the scheduler says of itself. Empty for one that the recipe does not use."""
+
+    gridengine: GridEngine | None = None
+    slurm: Slurm | None = None
+    # By scheduler, why it gave no answer.
+    errors: dict[str, Missing] = {}
