@@ -1,0 +1,162 @@
+"""Which libraries glibc's loader would give a program or library, worked out from the files."""
+
+import os
+import re
+import sys
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple
+
+from envcheck.binary.dynamic import Dynamic, read_dynamic
+from envcheck.binary.elf import Elf
+from envcheck.binary.glibc import read_glibc
+from envcheck.binary.search import Candidate, Folders, Search, SearchPath
+from envcheck.binary.span import CorruptFile, open_span
+
+
+class Library(NamedTuple):
+    name: str
+    # The path of the library that asks for it first, or None for the file itself.
+    needed_by: str | None
+    # None if it is not found.
+    file: Candidate | None = None
+    # "RPATH", "LD_LIBRARY_PATH", "RUNPATH", "ld.so.cache" and so on.
+    found_via: str = ""
+
+    @property
+    def path(self) -> str | None:
+        return self.file.path if self.file else None
+
+
+class MissingVersion(NamedTuple):
+    version: str
+    library: Library
+    needed_by: str | None
+
+
+class Resolution(NamedTuple):
+    # Direct and indirect, in the order of loading, missing ones included.
+    libraries: tuple[Library, ...] = ()
+    missing_versions: tuple[MissingVersion, ...] = ()
+    # Why nothing can be said, as for a file that was built for another CPU.
+    unjudged: str | None = None
+
+    @property
+    def missing(self) -> list[Library]:
+        return [library for library in self.libraries if library.file is None]
+
+
+class _Closure(NamedTuple):
+    resolution: Resolution
+    by_name: dict[str, Library]
+
+
+class Loader:
+    """Takes the values of LD_LIBRARY_PATH and LD_PRELOAD. Keep one for many files: it caches."""
+
+    def __init__(self, library_path: str = "", preload: str = "") -> None:
+        self._library_path = library_path.replace(";", ":")
+        self._preload = tuple(filter(None, re.split("[: ]", preload)))
+        self._searches: dict[str, Search | None] = {}
+        self._closures: dict[tuple[object, ...], _Closure] = {}
+
+    def resolve(self, path: str) -> Resolution:
+        """Raises OSError and CorruptFile, for the file itself only."""
+        with open_span(path) as span:
+            elf = Elf(span)
+            return self.resolve_read(path, elf.platform, read_dynamic(elf))
+
+    def resolve_read(self, path: str, platform: bytes, dynamic: Dynamic) -> Resolution:
+        """The same, for a file that has been read already."""
+        if not dynamic.needed and not dynamic.interpreter:
+            return Resolution()
+        own_loader, own_platform = self._own
+        interpreter = dynamic.interpreter or own_loader
+        try:
+            if interpreter not in self._searches:
+                glibc = read_glibc(interpreter)
+                self._searches[interpreter] = Search(glibc) if glibc else None
+        except (OSError, CorruptFile):
+            if dynamic.interpreter and platform == own_platform:
+                return Resolution((Library(interpreter, None),))
+        search = self._searches.get(interpreter)
+        if platform != (search.glibc.platform if search else own_platform):
+            return Resolution(unjudged="it was built for another kind of CPU")
+        if search is None:
+            return Resolution(unjudged="its loader is not glibc's")
+        # The kernel gives a program its real path. A library keeps the one it was opened by.
+        origin = _origin(os.path.realpath(path) if dynamic.interpreter else path)
+        key = (interpreter, origin, dynamic._replace(version_needs=()))
+        if key not in self._closures:
+            self._closures[key] = self._close(search, dynamic, origin)
+        resolution, by_name = self._closures[key]
+        lacking = (*_lacking(dynamic, None, by_name), *resolution.missing_versions)
+        return resolution._replace(missing_versions=lacking)
+
+    @cached_property
+    def _own(self) -> tuple[str, bytes]:
+        """The path and platform of this machine's loader."""
+        for program in (sys.executable, "/bin/sh"):
+            with suppress(OSError, CorruptFile), open_span(program) as span:
+                elf = Elf(span)
+                if interpreter := read_dynamic(elf).interpreter:
+                    return interpreter, elf.platform
+        return "", b""
+
+    def _close(self, search: Search, root: Dynamic, root_origin: str) -> _Closure:
+        """Loads breadth first. A name that is loaded already is never looked for again."""
+        library_path = search.split(self._library_path, root_origin)
+        by_name: dict[str, Library] = {}
+        if root.soname:
+            by_name[root.soname] = Library(root.soname, None, Candidate("", "", root))
+        if (own := search.open(search.glibc.path)) and own.dynamic.soname:
+            by_name[own.dynamic.soname] = Library(own.dynamic.soname, None, own, "the loader")
+        libraries: list[Library] = []
+        loaded: dict[str, Candidate] = {}
+        queue: deque[tuple[str | None, Dynamic, str, Folders]] = deque()
+        queue.append((None, root, root_origin, ()))
+        while queue:
+            asker, dynamic, origin, inherited = queue.popleft()
+            rpath = search.split(dynamic.rpath, origin) + inherited
+            where = SearchPath(
+                rpath if dynamic.runpath is None else (),
+                library_path,
+                search.split(dynamic.runpath, origin),
+                dynamic.no_default_libraries,
+            )
+            preload = () if asker else self._preload
+            for name in (*preload, *dynamic.needed):
+                if name in by_name:
+                    continue
+                file, via = search.find(search.expand(name, origin), where) or (None, "")
+                if name in preload:
+                    if file is None or file.error:  # the loader only warns
+                        continue
+                    via = "LD_PRELOAD"
+                by_name[name] = library = Library(name, asker, file, via)
+                if file and file.real_path in loaded:
+                    continue
+                libraries.append(library)
+                if file:
+                    loaded[file.real_path] = file
+                    by_name.setdefault(file.dynamic.soname or name, library)
+                    queue.append((file.path, file.dynamic, _origin(file.path), rpath))
+        lacking = (gap for f in loaded.values() for gap in _lacking(f.dynamic, f.path, by_name))
+        return _Closure(Resolution(tuple(libraries), tuple(lacking)), by_name)
+
+
+def _origin(path: str) -> str:
+    return os.path.dirname(path if path.startswith("/") else os.path.join(os.getcwd(), path))
+
+
+def _lacking(
+    dynamic: Dynamic, asker: str | None, by_name: dict[str, Library]
+) -> Iterator[MissingVersion]:
+    for name, version in dynamic.version_needs:
+        library = by_name.get(name)
+        if library and library.file:
+            defined = library.file.dynamic.version_definitions
+            if defined and version not in defined:  # with none at all, the loader only warns
+                yield MissingVersion(version, library, asker)
