@@ -1,1 +1,143 @@
-"""Checks of the area `require`."""
+"""The user's own requirements. None is ever blocked: one that cannot be verified is unmet."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from envcheck.checks.registry import check
+from envcheck.checks.verdicts import fail, ok
+from envcheck.knowledge.architectures import capability_text
+from envcheck.knowledge.requirements import COMPUTE_MODES, Requirement, Value, parse_requirement
+from envcheck.knowledge.versions import numbers
+from envcheck.model.facts.driver import Driver, Gpu
+from envcheck.model.facts.speed import Speed
+from envcheck.model.facts.toolchain import Toolkits
+from envcheck.model.findings import Finding
+from envcheck.model.options import Options
+from envcheck.model.record import Missing
+from envcheck.model.words import counted, listed, size
+
+
+class Reading(NamedTuple):
+    """What was found, in words and as a value. Without a value, the words say why."""
+
+    text: str
+    value: Value | None = None
+
+
+@check("require.driver", headline=True)
+def driver_and_gpus(options: Options, driver: Driver | None) -> Iterator[Finding]:
+    """The requirements on the driver and the GPUs hold."""
+    for spec, requirement in _stated(options, *_OF_DRIVER, *_OF_EACH_GPU):
+        if driver is None:
+            readings = [_not_probed("the driver", options)]
+        elif requirement.key in _OF_DRIVER:
+            readings = [_OF_DRIVER[requirement.key](driver)]
+        else:
+            gpus = driver.cuda_gpus or driver.visible_gpus
+            readings = [_OF_EACH_GPU[requirement.key](gpu) for gpu in gpus]
+        yield _verdict(spec, requirement, readings or [Reading("there is no usable GPU")])
+
+
+@check("require.nvcc", headline=True)
+def nvcc(options: Options, toolkits: Toolkits | None) -> Iterator[Finding]:
+    """The nvcc that a build will use has the required version."""
+    for spec, requirement in _stated(options, "nvcc"):
+        if toolkits is None:
+            reading = _not_probed("the toolkit", options)
+        elif toolkits.chosen is None:
+            reading = Reading("there is no nvcc")
+        else:
+            reading = _version("nvcc's version", toolkits.chosen.version)
+        yield _verdict(spec, requirement, [reading])
+
+
+@check("require.speedup", headline=True)
+def speedups(options: Options, driver: Driver | None, speed: Speed | None) -> Iterator[Finding]:
+    """Every GPU is as much faster than the CPU as required."""
+    for spec, requirement in _stated(options, "speedup"):
+        readings = _speedups(driver, speed) if driver and speed else []
+        yield _verdict(spec, requirement, readings or [_not_probed("the speed", options)])
+
+
+def _stated(options: Options, *keys: str) -> Iterator[tuple[str, Requirement]]:
+    for spec in dict.fromkeys(options.require):
+        if (requirement := parse_requirement(spec)).key in keys:
+            yield spec.strip(), requirement
+
+
+def _verdict(spec: str, requirement: Requirement, readings: list[Reading]) -> Finding:
+    short = [r.text for r in readings if r.value is not None and not requirement.holds(r.value)]
+    unknown = [reading.text for reading in readings if reading.value is None]
+    if not short and not unknown:
+        texts = [reading.text for reading in readings]
+        if len(texts) == 1:
+            return ok(f"{spec} holds: {texts[0]}", subject=spec)
+        return ok(f"{spec} holds on all {len(texts)} GPUs", *texts, subject=spec)
+    outcome = "does not hold" if short else "cannot be verified"
+    summary = f"{spec} {outcome}: {listed(short or unknown, most=2)}"
+    evidence = short + unknown if len(short + unknown) > 2 or (short and unknown) else []
+    return fail("requirement-unmet", summary, *evidence, subject=spec)
+
+
+def _not_probed(what: str, options: Options) -> Reading:
+    if options.command == "health":
+        return Reading(f"`health` does not look at {what}")
+    flags = ["--quick"] * (options.quick and what == "the speed")
+    flags += [f"--profile {options.profile}"] * (options.profile != "all")
+    return Reading(f"{what} was not checked" + (f" ({', '.join(flags)})" if flags else ""))
+
+
+def _version(what: str, version: str | Missing) -> Reading:
+    if isinstance(version, Missing):
+        return Reading(f"{what} is unknown ({version})")
+    return Reading(f"{what} is {version}", numbers(version) or None)
+
+
+def _gpu_count(driver: Driver) -> Reading:
+    if driver.cuda.error:
+        return Reading(f"CUDA did not count the GPUs ({driver.cuda.error})")
+    return Reading(f"CUDA has {counted(len(driver.cuda_gpus), 'GPU')}", len(driver.cuda_gpus))
+
+
+def _capability(gpu: Gpu) -> Reading:
+    if isinstance(gpu.capability, Missing):
+        return Reading(f"{gpu.label}'s capability is unknown ({gpu.capability})")
+    text = f"{gpu.label} has capability {capability_text(gpu.capability)}"
+    return Reading(text, divmod(gpu.capability, 10))
+
+
+def _free_memory(gpu: Gpu) -> Reading:
+    if isinstance(gpu.memory_free, Missing):
+        return Reading(f"{gpu.label}'s free memory is unknown ({gpu.memory_free})")
+    return Reading(f"{gpu.label} has {size(gpu.memory_free)} free", gpu.memory_free)
+
+
+def _compute_mode(gpu: Gpu) -> Reading:
+    if isinstance(gpu.compute_mode, Missing) or gpu.compute_mode not in COMPUTE_MODES:
+        return Reading(f"{gpu.label}'s compute mode is unknown ({gpu.compute_mode})")
+    mode = COMPUTE_MODES[gpu.compute_mode]
+    return Reading(f"{gpu.label} is in {mode} mode", mode)
+
+
+def _speedups(driver: Driver, speed: Speed) -> list[Reading]:
+    from envcheck.knowledge.speed import speedup
+
+    ratios = {timed.gpu: speedup(speed, timed) for timed in speed.gpus}
+    return [
+        Reading(f"{gpu.label} was not timed")
+        if (ratio := ratios.get(gpu.label)) is None
+        else Reading(f"{gpu.label} is {ratio:.1f}× as fast as the CPU", ratio)
+        for gpu in driver.cuda_gpus
+    ]
+
+
+_OF_DRIVER: dict[str, Callable[[Driver], Reading]] = {
+    "gpus": _gpu_count,
+    "driver": lambda driver: _version("the driver's version", driver.version),
+    "cuda": lambda driver: _version("the newest CUDA that the driver runs", driver.cuda_version),
+}
+_OF_EACH_GPU = {
+    "capability": _capability,
+    "free-memory": _free_memory,
+    "compute-mode": _compute_mode,
+}

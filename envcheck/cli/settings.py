@@ -1,14 +1,22 @@
-"""From flags to Options."""
+"""From flags and the configuration file to Options. A flag replaces the file's value."""
 
+import os
 from typing import Any
 
-from envcheck.model.errors import UsageError
+from envcheck.engine.reports import check_timeout
 from envcheck.model.options import Command, Options
+
+# In the current folder, in this order.
+CONFIG_FILES = ("envcheck.toml", "pyproject.toml")
 
 
 def build_options(command: Command, given: dict[str, Any]) -> Options:
-    given.pop("config", None)
+    named = given.pop("config", None)
+    found = next(filter(os.path.lexists, CONFIG_FILES), None)
+    if path := named or found:
+        from envcheck.cli.config import defaults
+
+        given = defaults(path, command, named=bool(named), overridden=given.keys()) | given
     options = Options(command=command, **given)
-    if options.timeout is not None and not 0 < options.timeout < float("inf"):
-        raise UsageError("--timeout takes a number of seconds above 0")
+    check_timeout(options)
     return options

@@ -11,8 +11,7 @@ from envcheck.model.errors import UsageError
 from envcheck.model.report import SCHEMA_VERSION, Report
 
 SIZE_LIMIT = 16 << 20
-# The first line of a report that is written for people.
-TITLE = "envcheck report"
+EXAMPLE = os.path.join(os.path.dirname(__file__), "example.json")
 
 # `jq --sort-keys` puts "envcheck" first.
 _OPENING = r'\{\s*"(?:schema|envcheck)"\s*:'
@@ -25,6 +24,8 @@ _MARGIN = re.compile(r"^[> \t\xa0\ufeff]+", re.MULTILINE)
 
 def read_report(source: str) -> Report:
     """The report in a file or pipe, or on stdin for `-`. Raises UsageError with the cause."""
+    if source == "example" and not os.path.isfile(source):
+        source = EXAMPLE
     name = "standard input" if source == "-" else source
     try:
         # Opened without blocking, a FIFO that nobody writes to reads as empty.
@@ -94,7 +95,7 @@ def _convert(document: dict[str, Any]) -> Report:
 def _why_no_report(text: str) -> str:
     if not text.strip():
         return "it is empty"
-    if TITLE in text:
+    if re.search(r"^(?:## )?envcheck (?:report|check): ", text, re.MULTILINE):
         return (
             "the report has no JSON: it is cut short, or is the text format, which holds no facts"
         )

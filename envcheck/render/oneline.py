@@ -5,13 +5,14 @@ from envcheck.model.report import Report
 from envcheck.model.words import counted
 from envcheck.render.groups import worst_first
 from envcheck.render.safe import printable
+from envcheck.render.wording import sentence
 
 
 def one_line(report: Report) -> str:
     problems = [finding for finding in worst_first(report.findings) if finding.is_problem]
     if report.status == "fail":
         first, *others = problems
-        text = f"unhealthy: {first.cause}: {_sentence(first)}{_noted('also', others)}"
+        text = f"unhealthy: {first.cause}: {sentence(first)}{_noted('also', others)}"
     else:
         text = f"healthy: {_assurance(report.findings)}{_noted('warning', problems)}"
     if ignored := dict.fromkeys(finding.ignored for finding in report.findings if finding.ignored):
@@ -25,12 +26,6 @@ def _assurance(findings: list[Finding]) -> str:
     parts = [f"{counted(len(gpus), 'GPU')} checked"]
     parts += [f"driver {f.summary}" for f in passed if f.area == "driver" and f.headline][:1]
     return ", ".join(parts)
-
-
-def _sentence(finding: Finding) -> str:
-    if finding.subject and finding.subject not in finding.summary:
-        return f"{finding.subject}: {finding.summary}"
-    return finding.summary
 
 
 def _noted(label: str, problems: list[Finding]) -> str:

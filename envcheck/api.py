@@ -1,0 +1,89 @@
+"""The functions that `import envcheck` offers. They read no configuration and print nothing."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from envcheck.engine import reports
+from envcheck.model.errors import UsageError
+from envcheck.model.findings import Finding, Fix
+from envcheck.model.options import Command, Options, Profile
+from envcheck.model.report import Report
+from envcheck.model.storage import read_report
+
+__all__ = ["Finding", "Fix", "Report", "UsageError", "bench", "check", "health", "replay"]
+
+StrPath = str | os.PathLike[str]
+
+
+def check(
+    *,
+    profile: Profile = "all",
+    arch: Sequence[str] = (),
+    quick: bool = False,
+    only: Sequence[str] = (),
+    skip: Sequence[str] = (),
+    nvcc: StrPath | None = None,
+    cxx: str | None = None,
+    cxxflags: str | None = None,
+    openfst: StrPath | None = None,
+    kaldi: StrPath | None = None,
+    recipe: StrPath | None = None,
+    python: StrPath | None = None,
+    require: Sequence[str] = (),
+    ignore: Sequence[str] = (),
+    strict: bool = False,
+    timeout: float | None = None,
+) -> Report:
+    """Can this machine build and run CUDA code? Each argument is the flag of that name."""
+    return _examine("check", locals())
+
+
+def bench(*, python: StrPath | None = None, timeout: float | None = None) -> Report:
+    """How much faster than the CPU is each GPU?"""
+    return _examine("bench", locals())
+
+
+def health(
+    *,
+    deep: bool = False,
+    require: Sequence[str] = (),
+    ignore: Sequence[str] = (),
+    strict: bool = False,
+    timeout: float | None = None,
+) -> Report:
+    """Can this container or node use its GPUs right now?"""
+    return _examine("health", locals())
+
+
+def replay(
+    path: StrPath,
+    *,
+    profile: Profile | None = None,
+    only: Sequence[str] | None = None,
+    skip: Sequence[str] | None = None,
+    require: Sequence[str] | None = None,
+    ignore: Sequence[str] | None = None,
+    strict: bool | None = None,
+) -> Report:
+    """Judges a stored report by today's rules. An argument left out keeps its stored value."""
+    given = {key: value for key, value in locals().items() if key != "path" and value is not None}
+    options = _options("check", given)
+    changes = {key: getattr(options, key) for key in given}
+    return reports.replay(read_report(os.fspath(path)), changes)
+
+
+def _examine(command: Command, arguments: dict[str, Any]) -> Report:
+    options = _options(command, arguments)
+    reports.check_timeout(options)
+    return reports.examine(options)
+
+
+def _options(command: Command, arguments: dict[str, Any]) -> Options:
+    plain = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in arguments.items()}
+    try:
+        return msgspec.convert({**plain, "command": command}, Options)
+    except msgspec.ValidationError as error:
+        raise UsageError(str(error).replace("`$.", "`")) from None

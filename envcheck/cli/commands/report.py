@@ -1,0 +1,36 @@
+from typing import Annotated
+
+from msgspec.structs import replace
+from typer import Option
+
+from envcheck.cli.flags import CHECK_FLAGS, shared_flags
+from envcheck.cli.output import Output
+from envcheck.engine import reports
+from envcheck.knowledge.environment import table
+from envcheck.model.options import Options
+from envcheck.render import mail, markdown
+
+
+@shared_flags("report", *CHECK_FLAGS, formats=("markdown", "text", "json", "prometheus"))
+def command(
+    options: Options,
+    output: Output,
+    log: Annotated[
+        list[str] | None, Option(metavar="FILE", help="Find the error in this log. May repeat.")
+    ] = None,
+    no_redact: Annotated[
+        bool, Option("--no-redact", help="Keep user and host names, addresses and tokens.")
+    ] = False,
+) -> int:
+    """What do I attach to a bug report? Nothing is uploaded."""
+    with output.progress() as progress:
+        report = reports.examine(replace(options, logs=log or []), progress)
+    if not no_redact:
+        report = reports.redact(report)
+    if output.format == "markdown":
+        output.write(markdown.render(report, table(report.facts)))
+    elif output.format == "text":
+        output.write(mail.render(report, table(report.facts), verbose=output.verbose))
+    else:
+        output.report(report)
+    return 0

@@ -1,0 +1,104 @@
+"""The configuration file: envcheck.toml, or [tool.envcheck] in pyproject.toml."""
+
+import os
+import re
+from collections.abc import Collection
+from typing import Any
+
+import msgspec
+
+from envcheck.engine import validate
+from envcheck.model.errors import UsageError, unknown_name
+from envcheck.model.options import Command, Options
+from envcheck.probes.files import read_text, text_or_empty
+
+SIZE_LIMIT = 1 << 20
+PATH_KEYS = ("nvcc", "python", "openfst", "kaldi", "recipe")
+# Each can get code run: flags load compiler plugins, and the proof loads OpenFst's library.
+RUNNING_KEYS = (*PATH_KEYS, "cxx", "cxxflags")
+LIST_KEYS = ("arch", "only", "skip", "require", "ignore")
+KEYS = (*RUNNING_KEYS, *LIST_KEYS, "profile", "quick", "strict", "timeout")
+KEYS_OF: dict[Command, tuple[str, ...]] = {
+    "check": KEYS,
+    "report": KEYS,
+    "fleet": KEYS,
+    "health": ("require", "ignore", "strict", "timeout"),
+    "bench": ("python", "timeout"),
+    "inspect": ("arch",),
+}
+
+
+def defaults(
+    path: str, command: Command, *, named: bool, overridden: Collection[str]
+) -> dict[str, Any]:
+    """The file's settings for this command. Only a file that was `named` may name programs."""
+    if command not in KEYS_OF or path == os.devnull:
+        return {}
+    # Some other project's broken or unreadable pyproject.toml is no reason to stop.
+    if not named and path == "pyproject.toml" and not _mentions_us(text_or_empty(path)):
+        return {}
+    try:
+        settings = _checked(_table(path))
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None
+    settings = {k: v for k, v in settings.items() if k in KEYS_OF[command] and k not in overridden}
+    for key in settings:
+        if key in RUNNING_KEYS and not named:
+            raise UsageError(
+                f"{path}: {key!r} chooses code to run, which a file that was only found in the "
+                f"current folder may not do. If you trust it, pass --config {path}"
+            )
+        if key in PATH_KEYS:
+            settings[key] = _beside(path, key, settings[key])
+    if command == "health" and "require" in settings:
+        settings["require"] = _within_health(settings["require"])
+    return settings
+
+
+def _mentions_us(pyproject: str) -> bool:
+    return bool(re.search(r"""(?m)^[^#\n]*\btool\W{1,6}envcheck\b|^envcheck *[=.]""", pyproject))
+
+
+def _table(path: str) -> dict[str, Any]:
+    try:
+        document = msgspec.toml.decode(read_text(path, SIZE_LIMIT))
+    except OSError as error:
+        raise UsageError(f"cannot read it: {error.strerror}") from None
+    except (msgspec.DecodeError, ValueError) as error:
+        raise UsageError(f"not valid TOML: {error}") from None
+    except RecursionError:
+        raise UsageError("it is nested too deeply") from None
+    if "tool" not in document and os.path.basename(path) != "pyproject.toml":
+        return dict(document)
+    tools = document.get("tool", {})
+    table = tools.get("envcheck", {}) if isinstance(tools, dict) else None
+    if not isinstance(table, dict):
+        raise UsageError("[tool.envcheck] must be a table")
+    return table
+
+
+def _checked(table: dict[str, Any]) -> dict[str, Any]:
+    for key in table:
+        if key not in KEYS:
+            raise unknown_name("key", key, KEYS)
+    table = {k: [v] if k in LIST_KEYS and isinstance(v, str) else v for k, v in table.items()}
+    try:
+        options = msgspec.convert(table, Options)
+    except msgspec.ValidationError as error:
+        raise UsageError(str(error).replace("`$.", "`")) from None
+    validate(options)
+    return {key: getattr(options, key) for key in table}
+
+
+def _beside(config: str, key: str, value: str) -> str:
+    """A relative path starts at the file's folder. A bare program name is left to PATH."""
+    if key in ("nvcc", "python") and "/" not in value:
+        return value
+    return os.path.join(os.path.dirname(os.path.abspath(config)), os.path.expanduser(value))
+
+
+def _within_health(specs: list[str]) -> list[str]:
+    """One file serves all commands, so `health` passes over what only `check` can verify."""
+    from envcheck.knowledge.requirements import BEYOND_HEALTH, parse_requirement
+
+    return [spec for spec in specs if parse_requirement(spec).key not in BEYOND_HEALTH]

@@ -1,0 +1,83 @@
+"""What differs between two machines' reports, likeliest culprit first."""
+
+import re
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from envcheck.checks.verdicts import ok, skip, warn
+from envcheck.engine.reports import replay
+from envcheck.knowledge.environment import traits
+from envcheck.model.findings import Finding
+from envcheck.model.options import Options
+from envcheck.model.report import Report, overall_status
+
+# Warnings that say how busy a machine was at that moment, not how it is set up.
+_PASSING = frozenset(
+    {"gpu-overheating", "gpu-power-brake", "gpu-out-of-memory", "gpu-busy-exclusive"}
+    | {"host-out-of-memory", "disk-full", "gpu-slower-than-cpu"}
+)
+# For a problem in an area, the other areas whose traits can be its cause, likeliest first.
+_SUSPECTS = {
+    "driver": ("variables",),
+    "gpu": ("driver",),
+    "toolkit": ("gpu", "driver"),
+    "compiler": ("toolkit",),
+    "proof": ("toolkit", "compiler", "gpu", "driver"),
+    "openfst": ("compiler",),
+    "kaldi": ("openfst", "toolkit", "compiler", "gpu"),
+    "python": ("driver", "gpu"),
+    "speed": ("python", "gpu", "driver"),
+}
+# Spellings that differ between any two machines, or between a redacted report and a plain one.
+_INCIDENTAL = re.compile(r"(?<![\w.])(?:~|/root|/home/[^/: ]+)(?=/)|(?<=GPU-|MIG-)[\w-]+")
+
+
+def compare(first: Report, second: Report, paths: list[str]) -> Report:
+    """Both are judged by today's rules, without their owners' requirements and exemptions."""
+    a, b = (replay(report, {"require": [], "ignore": []}) for report in (first, second))
+    verdicts = [*_only_in("B", b, a), *_only_in("A", a, b)]
+    verdicts.sort(key=lambda finding: finding.status != "fail")
+    suspects = [area for f in verdicts for area in (f.area, *_SUSPECTS.get(f.area, ()))]
+
+    def likelihood(entry: tuple[str, Finding]) -> tuple[bool, int]:
+        area, finding = entry
+        return not finding.is_problem, suspects.index(area) if area in suspects else len(suspects)
+
+    findings = [replace(verdict, check="diff.verdict") for verdict in verdicts]
+    findings += (
+        replace(finding, check=f"diff.{area}")
+        for area, finding in sorted(_traits(a, b), key=likelihood)
+    )
+    status = overall_status(findings, strict=False)
+    return Report(status=status, findings=findings, options=Options(command="diff", paths=paths))
+
+
+def _only_in(side: str, report: Report, other: Report) -> Iterator[Finding]:
+    """One finding for each problem that the other machine was checked for and does not have."""
+    judged = {finding.area for finding in other.findings if finding.status != "skip"}
+    unjudged = {f.check for f in other.findings if f.status == "skip"}
+    unjudged -= {f.check for f in other.findings if f.status != "skip"}
+    seen = {(finding.cause, finding.status) for finding in other.findings}
+    for finding in report.findings:
+        lasting = finding.status == "fail" or finding.cause not in _PASSING
+        comparable = finding.area in judged and finding.check not in unjudged
+        if finding.is_problem and lasting and comparable:
+            if (finding.cause, finding.status) not in seen:
+                yield replace(finding, summary=f"only in {side}: {finding.summary}", bars=[])
+            seen.add((finding.cause, finding.status))
+
+
+def _traits(a: Report, b: Report) -> Iterator[tuple[str, Finding]]:
+    left, right = ({trait.name: trait for trait in traits(r.facts)} for r in (a, b))
+    for name, trait in (left | right).items():
+        if name not in left or name not in right:
+            side = "A" if name in left else "B"
+            found = skip(f"{name} is recorded only in {side}: {trait.value}", subject=name)
+        elif _INCIDENTAL.sub("", left[name].value) == _INCIDENTAL.sub("", right[name].value):
+            found = ok(f"{name} is the same: {trait.value}", subject=name)
+        else:
+            summary = f"{name} differs"
+            values = f"A: {left[name].value}", f"B: {right[name].value}"
+            found = warn("reports-differ", summary, *values, subject=name)
+        yield trait.area, found

@@ -1,0 +1,31 @@
+"""The screen of `diff`."""
+
+from envcheck.model.report import Report
+from envcheck.model.words import counted, listed
+from envcheck.render.text import MARKS, STYLES, Line
+from envcheck.render.wording import sentence
+
+
+def screen(report: Report, *, verbose: bool) -> list[Line]:
+    lines = [
+        Line(f"{side}: ", path, "bold")
+        for side, path in zip("AB", report.options.paths, strict=True)
+    ]
+    lines.append(Line("", ""))
+    differences = [finding for finding in report.findings if finding.is_problem]
+    for finding in report.findings if verbose else differences:
+        style = STYLES[finding.status]
+        cause = f" [{finding.cause}]" if finding.check == "diff.verdict" else ""
+        lines.append(Line(f"{MARKS[finding.status]} ", sentence(finding) + cause, f"bold {style}"))
+        lines += (Line("    ", evidence) for evidence in finding.evidence)
+    if len(lines) > 3:
+        lines.append(Line("", ""))
+
+    verdict = (
+        counted(len(differences), "difference") if differences else "No differences that matter"
+    )
+    ending = ", the likeliest culprit first." if len(differences) > 1 else "."
+    lines.append(Line("", verdict + ending, style="bold"))
+    if one_sided := [f.subject or "" for f in report.findings if f.status == "skip"]:
+        lines.append(Line("", f"Recorded in only one, so not compared: {listed(one_sided)}."))
+    return lines

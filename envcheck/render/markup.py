@@ -1,0 +1,51 @@
+"""Keeps text from being taken for Markdown, HTML, a link, a mention or an emoji."""
+
+import re
+
+from envcheck.render.safe import printable
+
+_INERT_WORD = re.compile(
+    r"""(?!.*www\.|.*\bGH-[0-9])(?:[^\W_]|(?<=[^\W_])_(?=[^\W_])|[-.,;()'"/+=%?°×…‘’]|:$)*""",
+    re.IGNORECASE,
+)
+_LONGEST_WORD = 200
+
+
+def _fence_for(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def code(text: str) -> str:
+    text = printable(text) or " "
+    fence = _fence_for(text, 1)
+    padding = " " if "`" in text else ""
+    return f"{fence}{padding}{text}{padding}{fence}"
+
+
+def prose(text: str) -> str:
+    """Sets each doubtful word as code, since backslashes do not stop mentions and bare links.
+
+    The result must not start a line, where a plain `-` or `1.` has a meaning too.
+    """
+    words = printable(text).split(" ")
+    return " ".join(
+        word if len(word) < _LONGEST_WORD and _INERT_WORD.fullmatch(word) else code(word)
+        for word in words
+    )
+
+
+def block(text: str, language: str) -> str:
+    fence = _fence_for(text, 3)
+    return f"{fence}{language}\n{text}\n{fence}"
+
+
+def table(header: tuple[str, ...], rows: list[tuple[str, ...]]) -> str:
+    """Cells are Markdown already."""
+    lines = [header, ("---",) * len(header), *rows]
+    return "\n".join(
+        "| " + " | ".join(cell.replace("|", r"\|") for cell in line) + " |" for line in lines
+    )
+
+
+def folded(summary: str, body: str) -> str:
+    return f"<details><summary>{summary}</summary>\n\n{body}\n\n</details>"

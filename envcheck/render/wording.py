@@ -1,0 +1,28 @@
+"""Phrases that the formats for sharing have in common."""
+
+from envcheck.model.findings import Finding
+from envcheck.model.report import Report
+from envcheck.model.words import listed
+from envcheck.render.groups import tally
+
+
+def title(report: Report) -> str:
+    return f"envcheck {report.options.command}: {tally(report)}"
+
+
+def sentence(finding: Finding) -> str:
+    """The summary, led by the subject unless it is named there or is a path."""
+    subject = finding.subject or ""
+    if subject in finding.summary or "/" in subject:
+        return finding.summary
+    return f"{subject}: {finding.summary}"
+
+
+def notes(report: Report) -> list[str]:
+    """What a reader must know before trusting the rest."""
+    found = ["A staged example: these facts describe no real machine."] * report.staged
+    if report.redacted:
+        found.append(f"Hidden behind placeholders: {listed(report.redacted, most=20)}.")
+    elif report.options.command not in ("fleet", "diff"):
+        found.append("Nothing in it is hidden.")
+    return found
