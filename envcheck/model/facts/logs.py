@@ -1,5 +1,36 @@
 from envcheck.model.record import Record
 
 
+class Quote(Record, frozen=True):
+    line: int
+    text: str
+
+
+class Excerpt(Record, frozen=True):
+    """Lines of one log, and how many logs tell the same story, this one included."""
+
+    path: str
+    quotes: list[Quote]
+    logs: int = 1
+
+
+class Diagnosis(Record, frozen=True):
+    cause: str
+    summary: str
+    excerpt: Excerpt
+    # False where the log shows trouble but no failure.
+    fatal: bool = True
+    # What the lines name, such as `library`, `path` or `arch`.
+    details: dict[str, str] = {}
+    # A remedy that suits this wording better than the cause's general one.
+    remedy: str | None = None
+
+
 class Logs(Record, frozen=True):
-    pass
+    read: int = 0
+    # One a cause, the root cause first.
+    diagnoses: list[Diagnosis] = []
+    # The first error that no known cause explains, with the lines around it.
+    unexplained: Excerpt | None = None
+    # Logs in a folder, or named by another log, that could not be read: each with the reason.
+    unread: list[str] = []

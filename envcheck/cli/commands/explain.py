@@ -1,0 +1,26 @@
+from typing import Annotated
+
+import typer
+from msgspec.structs import replace
+
+from envcheck import engine
+from envcheck.cli.flags import shared_flags
+from envcheck.cli.output import Output
+from envcheck.model.options import Options
+
+
+@shared_flags("explain")
+def command(
+    options: Options,
+    output: Output,
+    logs: Annotated[
+        list[str],
+        typer.Argument(metavar="LOG...", help="Files, .gz files, folders, or - for stdin."),
+    ],
+) -> int:
+    """Why did this build or run fail?"""
+    with output.progress() as progress:
+        report = engine.run(replace(options, logs=logs), progress)
+    # The short screen leaves out a skip's evidence, which here is the log's first error.
+    has_skip = any(finding.status == "skip" and finding.evidence for finding in report.findings)
+    return output._replace(verbose=output.verbose or has_skip).report(report)

@@ -1,0 +1,68 @@
+"""Cuts a log into overlapping blocks of clean text, so that memory stays flat."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from envcheck.model.facts.logs import Quote
+
+# Each block sees this much of its neighbours, for context and for a message that spans two.
+MARGIN = 4096
+# How far a line is taken to reach on each side of a match. Pasting can join a whole log into one.
+REACH = 300
+# Colour and cursor codes, and the links that gcc puts on its options.
+_ESCAPES = re.compile(rb"\x1b(?:\[[0-9;?]*[A-Za-z]|\]8;;[^\a\x1b\n]*(?:\a|\x1b\\)|\(B)")
+
+
+def _clean(chunk: bytes) -> bytes:
+    if b"\0" in chunk:
+        chunk = chunk.replace(b"\0", b"")
+    if b"\x1b" in chunk:
+        chunk = _ESCAPES.sub(b"", chunk)
+    if b"\r" in chunk:
+        chunk = chunk.replace(b"\r\n", b"\n")
+    return chunk
+
+
+class Block:
+    """A stretch of a log. It owns the matches that begin between `start` and `end`."""
+
+    def __init__(self, raw: bytes, first_line: int, start: int, end: int) -> None:
+        self.raw = raw
+        self._first_line = first_line
+        # A progress bar's carriage return ends a message, but editors count no line for it.
+        self.text = raw.replace(b"\r", b"\n")
+        self.start = start
+        self.end = end
+
+    @property
+    def is_last(self) -> bool:
+        return self.end == len(self.text)
+
+    def lines_around(self, span: tuple[int, int], extra: int = 0) -> tuple[int, int]:
+        """The span of the lines that hold `span`, and of `extra` more on each side."""
+        start, end = span[0] + 1, span[1] - 2
+        for _ in range(extra + 1):
+            floor, ceiling = max(0, start - 1 - REACH), min(len(self.text), end + 1 + REACH)
+            start = max(floor, self.text.rfind(b"\n", floor, max(0, start - 1)) + 1)
+            end = self.text.find(b"\n", end + 1, ceiling)
+            end = ceiling if end < 0 else end
+        return start, end
+
+    def quotes(self, start: int, end: int) -> list[Quote]:
+        found = []
+        for line in self.text[start:end].split(b"\n"):
+            if text := line.decode("utf-8-sig", errors="replace").strip():
+                found.append(Quote(self._first_line + self.raw.count(b"\n", 0, start), text))
+            start += len(line) + 1
+        return found
+
+
+def blocks(chunks: Iterable[bytes]) -> Iterator[Block]:
+    text, line, start = b"", 1, 0
+    for chunk in chunks:
+        if len(text) > 4 * MARGIN:
+            yield Block(text, line, start, len(text) - MARGIN)
+            line += text.count(b"\n", 0, -2 * MARGIN)
+            text, start = text[-2 * MARGIN :], MARGIN
+        text += _clean(chunk)
+    yield Block(text, line, start, len(text))

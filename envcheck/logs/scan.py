@@ -1,0 +1,139 @@
+"""One pass over a log, which keeps the first line that each signature matches."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, NamedTuple
+
+from envcheck.knowledge.signatures import Signature, common, signatures
+from envcheck.logs.blocks import Block
+from envcheck.logs.patterns import PatternSet, compiled
+from envcheck.model.facts.logs import Quote
+
+ERROR, POINTER, SUCCESS, FAILURE = "{ERROR}", "{POINTER}", "{SUCCESS}", "{FAILURE}"
+NEAR_LINES = 6
+CONTEXT_LINES = 2
+MOST_POINTERS = 100
+# After this many harmless matches, a pattern is tried again only at the end of the log. A warning
+# that is repeated a million times would otherwise take minutes.
+PATIENCE = 500
+
+
+class Hit(NamedTuple):
+    cause: str
+    signature: Signature
+    quotes: list[Quote]
+    details: dict[str, str]
+    # The block's number and the offset in it: pasting can put every message on one line.
+    position: tuple[int, int]
+
+
+@cache
+def _owners() -> dict[str, list[tuple[str, Signature]]]:
+    owners: dict[str, list[tuple[str, Signature]]] = {}
+    for cause, group in signatures().items():
+        for signature in group:
+            for wording in signature.wordings:
+                owners.setdefault(wording.pattern, []).append((cause, signature))
+    return owners
+
+
+@cache
+def _everything() -> PatternSet:
+    conditions = (
+        condition
+        for group in signatures().values()
+        for signature in group
+        for condition in (signature.needs, signature.without)
+        if condition
+    )
+    return PatternSet([*_owners(), *conditions, ERROR, POINTER, SUCCESS, FAILURE])
+
+
+@cache
+def _harmless() -> Any:
+    return compiled("|".join(f"(?:{wording.pattern})" for wording in common().harmless))
+
+
+class Scan:
+    def __init__(self) -> None:
+        self.seen: set[str] = set()
+        self.first_error: list[Quote] = []
+        self.pointers: dict[str, None] = {}
+        self._hits: dict[tuple[str, int], Hit] = {}
+        self._tries: Counter[str] = Counter()
+        self._blocks = 0
+
+    @property
+    def hits(self) -> list[Hit]:
+        """Those whose conditions on the whole log hold, in the log's order."""
+        held = (
+            hit
+            for hit in self._hits.values()
+            if hit.signature.without not in self.seen
+            and (hit.signature.needs is None or hit.signature.needs in self.seen)
+        )
+        return sorted(held, key=lambda hit: hit.position)
+
+    def feed(self, block: Block) -> None:
+        self._blocks += 1
+        self._examine(block, _everything().occurring(block.text))
+
+    def feed_again(self, block: Block) -> None:
+        """Takes the last block in another form, but only for patterns that did not occur before."""
+        occurring = _everything().occurring(block.text)
+        self._examine(block, [pattern for pattern in occurring if pattern not in self.seen])
+
+    def _examine(self, block: Block, patterns: list[str]) -> None:
+        for pattern in patterns:
+            self.seen.add(pattern)
+            if pattern == ERROR and not self.first_error:
+                for match in self._matches(ERROR, block):
+                    self.first_error = block.quotes(
+                        *block.lines_around(match.span(), CONTEXT_LINES)
+                    )
+                    break
+            elif pattern == POINTER and len(self.pointers) < MOST_POINTERS:
+                found = (_details(match)["log"] for match in self._matches(POINTER, block))
+                self.pointers |= dict.fromkeys(found)
+            for number, (cause, signature) in enumerate(_owners().get(pattern, ())):
+                if (pattern, number) not in self._hits and (
+                    hit := self._first_hit(pattern, cause, signature, block)
+                ):
+                    self._hits[pattern, number] = hit
+
+    def _first_hit(
+        self, pattern: str, cause: str, signature: Signature, block: Block
+    ) -> Hit | None:
+        for match in self._matches(pattern, block):
+            line = block.lines_around(match.span())
+            if signature.unless and compiled(signature.unless).search(block.text, *line):
+                continue
+            nearby = block.lines_around(match.span(), NEAR_LINES)
+            if signature.near and not compiled(signature.near).search(block.text, *nearby):
+                continue
+            position = self._blocks, match.start()
+            return Hit(cause, signature, block.quotes(*line), _details(match), position)
+        return None
+
+    def _matches(self, pattern: str, block: Block) -> Iterator[Any]:
+        """The block's own matches, but for those in a harmless message."""
+        if self._tries[pattern] >= PATIENCE and not block.is_last:
+            return
+        for match in compiled(pattern).finditer(block.text, block.start):
+            if match.start() >= block.end:
+                return
+            self._tries[pattern] += 1
+            if not _is_harmless(block, *match.span()):
+                yield match
+
+
+def _is_harmless(block: Block, start: int, end: int) -> bool:
+    """Whether a harmless message overlaps the match. It may have begun on an earlier line."""
+    found = _harmless().finditer(block.text, *block.lines_around((start, end), 2))
+    return any(harmless.start() < end and start < harmless.end() for harmless in found)
+
+
+def _details(match: Any) -> dict[str, str]:
+    groups = match.groupdict().items()
+    return {name.decode(): value[:500].decode(errors="replace") for name, value in groups if value}
