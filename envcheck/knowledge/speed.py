@@ -1,0 +1,46 @@
+"""From the benchmark's raw timings to figures."""
+
+from statistics import median
+
+from envcheck.model.facts.speed import GpuSpeed, Speed, Timing
+
+# Relative error against float64. FP32 gives about 1e-6, and TF32 3e-4.
+FULL_PRECISION, REDUCED_PRECISION = 5e-5, 2e-3
+
+
+def flops(timing: Timing) -> float:
+    return 2 * timing.n**3 / median(timing.seconds)
+
+
+def spread(timing: Timing) -> float:
+    """Half the range of the repeats, as a share of their median."""
+    return (max(timing.seconds) - min(timing.seconds)) / 2 / median(timing.seconds)
+
+
+def is_wrong(timing: Timing) -> bool:
+    return timing.relative_error is None or timing.relative_error > REDUCED_PRECISION
+
+
+def pairs(speed: Speed, run: GpuSpeed) -> list[tuple[Timing, Timing]]:
+    """CPU and GPU timings at the sizes that both ran, smallest first."""
+    cpu = {timing.n: timing for timing in speed.cpu}
+    return [(cpu[timing.n], timing) for timing in run.timings if timing.n in cpu]
+
+
+def speedup(speed: Speed, run: GpuSpeed, *, transfers: bool = False) -> float | None:
+    """At the largest size that both ran. None unless the GPU's results were right."""
+    if not pairs(speed, run) or any(map(is_wrong, run.timings)):
+        return None
+    cpu, gpu = pairs(speed, run)[-1]
+    seconds = gpu.with_transfers if transfers else gpu.seconds
+    return median(cpu.seconds) / median(seconds) if seconds else None
+
+
+def break_even(speed: Speed, run: GpuSpeed) -> int | None:
+    """The size from which the GPU always won, transfers included."""
+    size = None
+    for cpu, gpu in reversed(pairs(speed, run)):
+        if median(gpu.with_transfers or gpu.seconds) >= median(cpu.seconds):
+            break
+        size = gpu.n
+    return size

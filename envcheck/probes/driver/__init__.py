@@ -1,0 +1,35 @@
+"""The driver and its GPUs, through NVML and libcuda both: either can work without the other."""
+
+from functools import partial
+
+from envcheck.model.facts.driver import Driver, Library
+from envcheck.model.facts.host import System
+from envcheck.model.options import Options
+from envcheck.model.record import Missing
+from envcheck.probes import traits
+from envcheck.probes.driver.join import join
+from envcheck.probes.driver.stuck import stuck_child
+from envcheck.probes.driver.survey import Answers, run_survey
+from envcheck.probes.session import side_by_side
+
+
+@traits("asking the driver", side="run")
+def probe(options: Options, system: System) -> Driver:
+    timeout = options.deadline()
+    if options.command == "health" and (pid := stuck_child(min(timeout, 2.0))):
+        stuck = Missing("timed out", f"an earlier check's process, {pid}, is stuck in the driver")
+        return Driver(nvml=Library(error=stuck), cuda=Library(error=stuck))
+    children = ("nvml_survey", "libcuda")
+    nvml, cuda = side_by_side([partial(run_survey, child, timeout) for child in children])
+    number = cuda.library.get("cuda_version") or nvml.library.get("cuda_version")
+    return Driver(
+        nvml=_library(nvml.library),
+        cuda=_library(cuda.library),
+        version=nvml.library["version"],
+        cuda_version=f"{number // 1000}.{number % 1000 // 10}" if number else Missing("absent"),
+        gpus=join(nvml, cuda, system),
+    )
+
+
+def _library(answers: Answers) -> Library:
+    return Library(answers.get("path"), answers.error, answers.get("gpu_count"))

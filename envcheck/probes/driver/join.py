@@ -1,0 +1,173 @@
+"""One record a GPU, from NVML's and CUDA's answers. Their numberings differ, so never by index."""
+
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from envcheck.knowledge.visibility import picked
+from envcheck.model.facts.driver import Gpu, GpuProcess
+from envcheck.model.facts.host import System
+from envcheck.model.record import NOT_SUPPORTED, Missing, known
+from envcheck.probes.driver.survey import Answers, Survey
+
+NVML_NO_PERMISSION = 4
+MPS_SERVER = "nvidia-cuda-mps-server"
+# A desktop keeps a GPU below this. In a container, load may be the only sign of another's job.
+BUSY_UTILIZATION = 30
+# Of the whole card, so its MIG instances share them.
+BOARD_FIELDS = (
+    *("temperature", "clock_reasons", "ecc_uncorrected", "retirement_pending", "recovery_action"),
+    *("pcie_width", "pcie_width_max"),
+)
+
+
+def join(nvml: Survey, cuda: Survey, system: System) -> list[Gpu]:
+    unmatched = dict(sorted(cuda.gpus.items()))
+    gpus: list[Gpu] = []
+    for index, card in sorted(nvml.gpus.items()):
+        devices = {o: unmatched.pop(o) for o in list(unmatched) if _same(card, unmatched[o])}
+        gpus += _records(f"GPU {index}", card, devices, system)
+    for ordinal, device in unmatched.items():
+        label = f"CUDA device {ordinal}" if nvml.gpus else f"GPU {ordinal}"
+        gpus.append(_record(label, Answers(), ordinal, device, system))
+    return _mark_hidden(gpus, cuda.library.error is None, system)
+
+
+def _same(card: Answers, device: Answers) -> bool:
+    if card.get("uuid") and device.get("uuid") and not card.get("mig_enabled"):
+        return bool(card["uuid"].lower() == f"gpu-{device['uuid']}")
+    if _instance_of(card, device):
+        return True
+    return bool(card.get("pci_bus_id")) and card["pci_bus_id"] == _bus_id(device)
+
+
+def _bus_id(device: Answers) -> str | Missing:
+    bus_id: str | Missing = device["pci_bus_id"]
+    return bus_id if isinstance(bus_id, Missing) else bus_id.lower()[-len("0000:00:00.0") :]
+
+
+def _instance_of(card: Answers, device: Answers) -> dict[str, Any] | None:
+    instances = card.get("instances") or []
+    return next((i for i in instances if i["uuid"].lower() == f"mig-{device['uuid']}"), None)
+
+
+def _records(
+    label: str, card: Answers, devices: dict[int, Answers], system: System
+) -> Iterator[Gpu]:
+    if not devices:
+        gpu = _record(label, card, None, Answers(), system)
+        # CUDA shows a process only some of the instances, which is no fault.
+        yield replace(gpu, hidden=bool(card.get("instances")))
+    for number, (ordinal, device) in enumerate(devices.items()):
+        if not card.get("mig_enabled"):
+            yield _record(label, card, ordinal, device, system)
+            continue
+        instance = _instance_of(card, device) or {}
+        part = Answers()
+        part.error = card.error
+        part.fields = card.fields | dict.fromkeys(("memory", "processes", "name"), NOT_SUPPORTED)
+        part.fields |= instance | {"utilization": NOT_SUPPORTED}
+        if number:  # one fault of the card gives one finding
+            shared = Missing("not asked", f"shown with the first instance of {label}")
+            part.fields |= dict.fromkeys((*BOARD_FIELDS, "remapped_rows"), shared)
+        gpu = _record(f"{label} MIG {instance.get('slot', number)}", part, ordinal, device, system)
+        selector = instance.get("uuid") or _by_position(ordinal, system)
+        yield replace(gpu, mig_instance=True, selector=selector)
+
+
+def _record(label: str, card: Answers, ordinal: int | None, device: Answers, system: System) -> Gpu:
+    def either(field: str, cuda_value: Any = None) -> Any:
+        value = device.get(field) if cuda_value is None else cuda_value
+        return card[field] if value is None or card.get(field) is not None else value
+
+    capability = (device.get("major"), device.get("minor"))
+    major, minor = capability if None not in capability else card.get("capability") or (None, None)
+    total, free = card.get("memory") or (
+        device.get("memory_total") or card["memory"],
+        card["memory"],
+    )
+    unified = bool(device.get("integrated"))
+    rows = card.get("remapped_rows") or [card["remapped_rows"]] * 4
+    # Newer cards give margins in place of some thresholds; those are no temperatures.
+    limits = [t for t in (card.get("slowdown_at"), card.get("operating_max")) if t and 50 < t < 150]
+    processes = _processes(card, system)
+    jobs = [process for process in known(processes) or [] if not process.mps_server]
+    uuid = either("uuid", device.get("uuid") and f"GPU-{device['uuid']}")
+    return Gpu(
+        label=label,
+        ordinal=ordinal,
+        fault=card.error or device.error,
+        busy=bool(jobs) or (card.get("utilization") or 0) >= BUSY_UTILIZATION,
+        selector=None if ordinal is None else card.get("uuid") or _by_position(ordinal, system),
+        name=either("name"),
+        uuid=uuid,
+        pci_bus_id=either("pci_bus_id", known(_bus_id(device))),
+        capability=major * 10 + minor if major else NOT_SUPPORTED,
+        multiprocessors=device.get("multiprocessors") or NOT_SUPPORTED,
+        max_clock_mhz=either("max_clock_mhz", (device.get("clock_khz") or 0) // 1000 or None),
+        compute_mode=either("compute_mode"),
+        mps=bool(device.get("mps") or card.get("mps_clients")) or _mps_runs(processes, system),
+        mig_enabled=bool(card.get("mig_enabled")),
+        unified_memory=unified,
+        memory_total=total,
+        memory_free=_available_host_memory() if unified and isinstance(free, Missing) else free,
+        processes=processes,
+        utilization=card["utilization"],
+        slowdown_temperature=min(limits) if limits else NOT_SUPPORTED,
+        remap_pending=rows[2],
+        remap_failed=rows[3],
+        **{field: card[field] for field in BOARD_FIELDS},
+    )
+
+
+def _by_position(ordinal: int, system: System) -> str:
+    entries = system.variables.get("CUDA_VISIBLE_DEVICES", "").split(",")
+    return (entries[ordinal].strip() if ordinal < len(entries) else "") or str(ordinal)
+
+
+def _processes(card: Answers, system: System) -> list[GpuProcess] | Missing:
+    if isinstance(card["processes"], Missing):
+        return card["processes"]
+    by_pid = {p["pid"]: p for p in [*card["processes"], *(card.get("mps_clients") or [])]}
+    return [
+        # The pid is the host's, so in a container the name may be a stranger's.
+        replace(p, mps_server=p.name == MPS_SERVER, name=None if system.container else p.name)
+        for p in msgspec.convert(list(by_pid.values()), list[GpuProcess])
+    ]
+
+
+def _mps_runs(processes: list[GpuProcess] | Missing, system: System) -> bool:
+    holders = known(processes) or []
+    if any(process.mps_server for process in holders):
+        return True
+    # In a container the server cannot be named, but its control pipe is mounted.
+    pipes = system.variables.get("CUDA_MPS_PIPE_DIRECTORY", "/tmp/nvidia-mps")
+    return os.path.exists(f"{pipes}/control") and not any(process.name for process in holders)
+
+
+def _available_host_memory() -> int:
+    from envcheck.probes.limits import memory_limits
+
+    return memory_limits()[0].free
+
+
+def _mark_hidden(gpus: list[Gpu], cuda_works: bool, system: System) -> list[Gpu]:
+    value = system.variables.get("CUDA_VISIBLE_DEVICES")
+    named = range(len(gpus)) if value is None else picked(value, [known(g.uuid) for g in gpus])
+    # With a GPU gone, CUDA renumbers the rest. It is missed only if CUDA has fewer than named.
+    one_is_missed = len(named) > sum(gpu.ordinal is not None for gpu in gpus)
+    mig_in_use = any(gpu.mig_instance for gpu in gpus)
+
+    def is_hidden(position: int, gpu: Gpu) -> bool:
+        if gpu.ordinal is not None:
+            return False
+        if gpu.fault is not None:
+            return gpu.fault.code == NVML_NO_PERMISSION or not one_is_missed
+        if not cuda_works:
+            return position not in named
+        return gpu.hidden or mig_in_use or value is not None
+
+    return [replace(gpu, hidden=is_hidden(i, gpu)) for i, gpu in enumerate(gpus)]
