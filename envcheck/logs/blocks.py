@@ -17,10 +17,17 @@ def _clean(chunk: bytes) -> bytes:
     if b"\0" in chunk:
         chunk = chunk.replace(b"\0", b"")
     if b"\x1b" in chunk:
-        chunk = _ESCAPES.sub(b"", chunk)
+        chunk = _without_escapes(chunk)
     if b"\r" in chunk:
         chunk = chunk.replace(b"\r\n", b"\n")
     return chunk
+
+
+def _without_escapes(chunk: bytes) -> bytes:
+    # A log uses few codes many times over, and `replace` is much faster than `sub`.
+    for code in dict.fromkeys(_ESCAPES.findall(chunk, 0, 512)):
+        chunk = chunk.replace(code, b"")
+    return _ESCAPES.sub(b"", chunk) if b"\x1b" in chunk else chunk
 
 
 class Block:

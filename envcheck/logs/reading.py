@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from io import BufferedIOBase, BufferedReader
 
 STDIN = "-"
-CHUNK = 128 << 10
+CHUNK = 256 << 10
 # For input whose size is not known beforehand, and which might never end.
 STREAM_LIMIT = 2 << 30
 _GZIP = b"\x1f\x8b"

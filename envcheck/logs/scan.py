@@ -1,7 +1,8 @@
 """One pass over a log, which keeps the first line that each signature matches."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -10,13 +11,15 @@ from envcheck.logs.blocks import Block
 from envcheck.logs.patterns import PatternSet, compiled
 from envcheck.model.facts.logs import Quote
 
-ERROR, POINTER, SUCCESS, FAILURE = "{ERROR}", "{POINTER}", "{SUCCESS}", "{FAILURE}"
+ERROR, OWN_ERROR, WARNING = "{ERROR}", "{OWN_ERROR}", "{WARNING}"
+POINTER, SUCCESS, FAILURE = "{POINTER}", "{SUCCESS}", "{FAILURE}"
 NEAR_LINES = 6
 CONTEXT_LINES = 2
 MOST_POINTERS = 100
 # After this many harmless matches, a pattern is tried again only at the end of the log. A warning
 # that is repeated a million times would otherwise take minutes.
 PATIENCE = 500
+THREADS = 3
 
 
 class Hit(NamedTuple):
@@ -24,6 +27,7 @@ class Hit(NamedTuple):
     signature: Signature
     quotes: list[Quote]
     details: dict[str, str]
+    in_warning: bool
     # The block's number and the offset in it: pasting can put every message on one line.
     position: tuple[int, int]
 
@@ -47,12 +51,26 @@ def _everything() -> PatternSet:
         for condition in (signature.needs, signature.without)
         if condition
     )
-    return PatternSet([*_owners(), *conditions, ERROR, POINTER, SUCCESS, FAILURE])
+    return PatternSet([*_owners(), *conditions, ERROR, OWN_ERROR, POINTER, SUCCESS, FAILURE])
 
 
 @cache
 def _harmless() -> Any:
     return compiled("|".join(f"(?:{wording.pattern})" for wording in common().harmless))
+
+
+def _sifted(blocks: Iterable[Block]) -> Iterator[tuple[Block, list[str]]]:
+    """Each block with the patterns in it. RE2 releases the GIL, so a few are searched at once."""
+    occurring = _everything().occurring
+    pending: deque[tuple[Block, Future[list[str]]]] = deque()
+    with ThreadPoolExecutor(THREADS) as pool:
+        for block in blocks:
+            if not block.is_last:
+                pending.append((block, pool.submit(occurring, block.text)))
+            while len(pending) > (0 if block.is_last else 2 * THREADS):
+                earlier, patterns = pending.popleft()
+                yield earlier, patterns.result()
+    yield block, occurring(block.text)
 
 
 class Scan:
@@ -75,9 +93,12 @@ class Scan:
         )
         return sorted(held, key=lambda hit: hit.position)
 
-    def feed(self, block: Block) -> None:
-        self._blocks += 1
-        self._examine(block, _everything().occurring(block.text))
+    def feed(self, blocks: Iterable[Block]) -> Block:
+        """Takes a whole log, and gives its last block."""
+        for block, patterns in _sifted(blocks):
+            self._blocks += 1
+            self._examine(block, patterns)
+        return block
 
     def feed_again(self, block: Block) -> None:
         """Takes the last block in another form, but only for patterns that did not occur before."""
@@ -113,7 +134,8 @@ class Scan:
             if signature.near and not compiled(signature.near).search(block.text, *nearby):
                 continue
             position = self._blocks, match.start()
-            return Hit(cause, signature, block.quotes(*line), _details(match), position)
+            in_warning = bool(compiled(WARNING).search(block.text, *line))
+            return Hit(cause, signature, block.quotes(*line), _details(match), in_warning, position)
         return None
 
     def _matches(self, pattern: str, block: Block) -> Iterator[Any]:

@@ -6,7 +6,7 @@ from typing import NamedTuple, get_args
 from envcheck.knowledge.signatures import Strength, common
 from envcheck.logs.blocks import Block, blocks
 from envcheck.logs.pasting import restorations
-from envcheck.logs.scan import FAILURE, SUCCESS, Hit, Scan
+from envcheck.logs.scan import FAILURE, OWN_ERROR, SUCCESS, Hit, Scan
 from envcheck.model.facts.logs import Diagnosis, Excerpt, Quote
 
 MOST_QUOTES = 3
@@ -26,8 +26,7 @@ class Verdict(NamedTuple):
 
 def read_log(path: str, chunks: Iterable[bytes]) -> Verdict:
     scan = Scan()
-    for block in blocks(chunks):
-        scan.feed(block)
+    block = scan.feed(blocks(chunks))
     if block.start == 0 and block.end <= LONGEST_PASTE:
         for text in restorations(block.raw):
             scan.feed_again(Block(text, 1, 0, len(text)))
@@ -40,6 +39,8 @@ def _verdict(path: str, scan: Scan) -> Verdict:
     if SUCCESS in scan.seen and FAILURE not in scan.seen:
         # Only a pipeline's last program sets its status, so a specific message still counts.
         hits, first_error = [hit for hit in hits if _vagueness(hit) == 0], None
+    if OWN_ERROR in scan.seen and all(hit.in_warning for hit in hits):
+        hits = []  # the program went on past them, and then failed for a reason of its own
     if not hits:
         return Verdict(None, len(_STRENGTHS), first_error, list(scan.pointers))
     root = _root(hits)
