@@ -18,8 +18,6 @@ KIND_PTX, KIND_SASS = 1, 2
 FLAG_EXACT, FLAG_FAMILY = 0x100000, 0x200000
 # A cubin that is larger has code; one that is smaller is opened to see.
 EMPTY_CUBIN_MAX = 16 << 10
-# A compressed cubin cannot be opened, but no kernel fits in this many bytes.
-KERNEL_MIN = 1400
 _PADDING_STEP = 4096
 
 
@@ -74,14 +72,14 @@ def _container(span: Span) -> Container:
             ptx.add((arch, (major, minor)))
         elif kind == KIND_SASS:
             sass.add(arch)
-            has_code = has_code or _holds_code(payload, unpacked_size)
+            has_code = has_code or _holds_code(payload, arch, unpacked_size)
         offset += header_size + size
     return Container(tuple(sorted(sass)), tuple(sorted(ptx)), has_code or not sass)
 
 
-def _holds_code(cubin: Span, unpacked_size: int) -> bool:
-    if unpacked_size:
-        return unpacked_size >= KERNEL_MIN
+def _holds_code(cubin: Span, arch: Arch, unpacked_size: int) -> bool:
+    if unpacked_size:  # compressed, so it cannot be opened; but no kernel fits in less than this
+        return unpacked_size >= (1800 if arch.number < 100 else 3000)
     if cubin.size > EMPTY_CUBIN_MAX or cubin.head(len(ELF_MAGIC)) != ELF_MAGIC:
         return True
     return _has_text(Elf(cubin))
@@ -92,7 +90,12 @@ def _has_text(cubin: Elf) -> bool:
 
 
 def _cubin_arch(cubin: Elf) -> Arch:
-    number = cubin.flags & 0xFF if cubin.os_abi == 0x33 else cubin.flags >> 8 & 0xFF
+    if cubin.os_abi == 0x33:
+        number, exact = cubin.flags & 0xFF, bool(cubin.flags & 0x800)
+    else:
+        attributes = cubin.contents(".nv.compat")
+        number = cubin.flags >> 8 & 0xFF
+        exact = attributes is not None and attributes.head(3) == b"\x02\x09\x01"
     if number < 10:
         raise CorruptFile("its cubin header names no architecture")
-    return Arch(number)
+    return Arch(number, "a" * exact)

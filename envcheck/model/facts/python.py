@@ -1,4 +1,33 @@
+from typing import Literal
+
+from envcheck.model.facts.binaries import GpuCode
 from envcheck.model.record import Record
+
+FrameworkName = Literal["PyTorch", "CuPy", "JAX", "TensorFlow"]
+
+
+class Companion(Record, frozen=True):
+    """A package that must match its framework, such as torchvision or JAX's CUDA plugin."""
+
+    name: str
+    version: str
+    cuda: str | None = None
+
+
+class Framework(Record, frozen=True):
+    name: FrameworkName
+    # The distribution that pip knows, such as "tensorflow-cpu".
+    distribution: str
+    version: str
+    # The folder on the import path that holds it.
+    site: str
+    build: Literal["cuda", "cpu", "other GPU", "unknown"] = "unknown"
+    # Such as "12.6", or "12" where a build serves a whole major version.
+    cuda: str | None = None
+    # The targets that its metadata lists, which only TensorFlow's does.
+    code: list[GpuCode] = []
+    companions: list[Companion] = []
+    from_conda: bool = False
 
 
 class PythonEnv(Record, frozen=True):
@@ -7,10 +36,34 @@ class PythonEnv(Record, frozen=True):
     executable: str
     # "--python", "VIRTUAL_ENV", "CONDA_PREFIX" or "envcheck".
     found_via: str
+    # In the order of the import path.
     site_packages: list[str] = []
     # CuPy distributions, such as "cupy-cuda13x 14.2.0".
     cupy: list[str] = []
+    frameworks: list[Framework] = []
+    has_pip: bool = True
+
+
+class Kernels(Record, frozen=True):
+    """The GPU code in a framework's main library."""
+
+    framework: FrameworkName
+    path: str
+    code: list[GpuCode] = []
+    damage: str | None = None
+
+
+class Shadow(Record, frozen=True):
+    """A library that LD_LIBRARY_PATH puts before a wheel's own."""
+
+    path: str
+    wheel_copy: str
+    # A symbol that the framework needs, which the wheel's copy has and this one lacks.
+    lacks: str | None = None
 
 
 class PythonLibraries(Record, frozen=True):
     """What the frameworks' own binaries hold."""
+
+    kernels: list[Kernels] = []
+    shadows: list[Shadow] = []

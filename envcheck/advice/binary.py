@@ -1,0 +1,91 @@
+"""Fixes for binaries that do not load or do not suit the GPU."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import PurePosixPath
+
+from envcheck.advice.case import Case
+from envcheck.knowledge.architectures import parse_arch
+from envcheck.knowledge.libraries import cause_of, cuda_major, family
+from envcheck.model.facts.binaries import Binary, LoadFault
+from envcheck.model.findings import Finding, Fix
+from envcheck.model.shell import command, export
+from envcheck.model.words import listed
+
+
+def fixes(finding: Finding, case: Case) -> list[Fix]:
+    if finding.check == "binary.loading":
+        return loading_fixes(finding, case.facts.binaries or [], case)
+    if finding.check == "binary.targets" and finding.is_problem and case.facts.targets:
+        return [_rebuild(case.facts.targets.archs)]
+    if finding.check == "binary.cuda-majors":
+        return [Fix("Rebuild the program and its libraries with one CUDA toolkit.")]
+    return []
+
+
+def _rebuild(archs: Sequence[str]) -> Fix:
+    codes = [f"{arch.number}{arch.suffix}" for arch in sorted(set(map(parse_arch, archs)))]
+    flags = " ".join(f"-gencode arch=compute_{code},code=sm_{code}" for code in codes)
+    cmake = command([f"-DCMAKE_CUDA_ARCHITECTURES={';'.join(codes)}"])
+    return Fix(f"Install a build for this GPU, or rebuild with nvcc's {flags} (CMake: {cmake}).")
+
+
+def loading_fixes(finding: Finding, binaries: Sequence[Binary], case: Case) -> list[Fix]:
+    """For a finding of `judge_loading`. Empty where the catalogue's general fix is all there is."""
+    loadings = (binary.loading for binary in binaries if binary.loading)
+    faults = [f for loading in loadings for f in loading.faults if cause_of(f) == finding.cause]
+    if not faults or finding.cause == "glibc-too-old":  # another glibc must never be put first
+        return []
+    first = faults[0]
+    if first.kind == "missing":
+        return list(_supply(faults))
+    if first.kind in ("stub", "version") and first.found_via == "LD_LIBRARY_PATH":
+        better = first.elsewhere or first.kind == "stub"
+        if better and (fix := without_folders([_folder(first.path)], case)):
+            return [fix]
+    if first.kind == "stub":
+        return [_stub_fix(first)]
+    return _preload(first) if first.elsewhere else []
+
+
+def _folder(path: str | None) -> str:
+    return str(PurePosixPath(path or "").parent)
+
+
+def _supply(faults: list[LoadFault]) -> Iterator[Fix]:
+    copies = {fault.library: fault.elsewhere for fault in faults if fault.elsewhere}
+    if folders := dict.fromkeys(map(_folder, copies.values())):
+        steps = [export("LD_LIBRARY_PATH", folder, prepend=True) for folder in folders]
+        yield Fix("Let the loader find the copy that is on this machine.", command(*steps))
+    absent = sorted({fault.library for fault in faults} - set(copies))
+    if major := max(filter(None, map(cuda_major, absent)), default=None):
+        yield Fix(f"Install the libraries of CUDA {major}: no other major version can stand in.")
+    elif absent and family(absent[0]) != "driver":
+        yield Fix(f"Install what provides {listed(absent)}, or add its folder to LD_LIBRARY_PATH.")
+
+
+def _preload(fault: LoadFault) -> list[Fix]:
+    text = f"Load the copy that has {fault.detail} first."
+    return [Fix(text, command(export("LD_PRELOAD", fault.elsewhere or "", prepend=True)))]
+
+
+def _stub_fix(fault: LoadFault) -> Fix:
+    folder = _folder(fault.path)
+    if fault.found_via in ("RPATH", "RUNPATH"):
+        return Fix(f"Link again with {folder} after -L only, and not after -rpath.")
+    return Fix(
+        f"Take {folder} out of /etc/ld.so.conf.d, or remove the stub from it, and run ldconfig."
+    )
+
+
+def without_folders(folders: Sequence[str], case: Case) -> Fix | None:
+    """Sets LD_LIBRARY_PATH to what it is now, less `folders`. None if it names none of them."""
+    variables = case.facts.system.variables if case.facts.system else {}
+    entries = variables.get("LD_LIBRARY_PATH", "").replace(";", ":").split(":")
+    unwanted = set(map(PurePosixPath, folders))
+    kept = [entry for entry in entries if PurePosixPath(entry) not in unwanted]
+    if kept == entries:
+        return None
+    value = ":".join(filter(None, kept))
+    step = export("LD_LIBRARY_PATH", value) if value else ["unset", "LD_LIBRARY_PATH"]
+    text = f"Take {', '.join(folders)} out of LD_LIBRARY_PATH, here and where it is set."
+    return Fix(text, command(step))

@@ -1,0 +1,101 @@
+"""Turns the loader's search into a stored fact: what is found, what is wrong, what would do."""
+
+import glob
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cache, cached_property
+
+from envcheck.binary.dynamic import Dynamic, read_dynamic
+from envcheck.binary.elf import Elf
+from envcheck.binary.linkage import Linkage
+from envcheck.binary.loader import Library, Loader, Resolution
+from envcheck.binary.span import CorruptFile, open_span
+from envcheck.binary.stubs import is_stub
+from envcheck.knowledge.libraries import family
+from envcheck.knowledge.versions import numbers
+from envcheck.model.facts.binaries import Binary, LoadFault, Loading
+
+# Where a library often is when the loader does not find it, from the file's own folder.
+_NEARBY = (".", "lib", "../lib", "../lib64", "../../tools/openfst/lib")
+_ROOTS = ("CONDA_PREFIX", "CUDA_HOME", "CUDA_PATH", "OPENFST_ROOT", "MKLROOT")
+_USUAL = (
+    *("/usr/local/lib", "/usr/local/lib64", "/usr/local/cuda*/lib*", "/opt/cuda/lib64"),
+    *("/usr/lib/*-linux-gnu", "/usr/lib64", "/usr/lib/wsl/lib", "/usr/local/nvidia/lib64"),
+)
+
+
+class LoadTrial:
+    """Keep one for many files: it caches. `environment` is that of the programs' future runs."""
+
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        self._environment = environment
+        self._loader = Loader(
+            environment.get("LD_LIBRARY_PATH", ""), environment.get("LD_PRELOAD", "")
+        )
+        self._linkage = Linkage()
+        self._is_stub = cache(is_stub)
+        self._elsewhere = cache(self._find_elsewhere)
+
+    def load(self, binary: Binary, file: Elf, dynamic: Dynamic) -> Loading:
+        in_wheel = not file.span.path
+        if in_wheel:  # installing it supplies the rest
+            runtimes = tuple(n for n in dynamic.needed if family(n) in ("glibc", "gcc"))
+            dynamic = dynamic._replace(needed=runtimes, rpath=None, runpath=None)
+        found = self._loader.resolve_read(binary.path, file.platform, dynamic)
+        if found.unjudged:
+            return Loading(unjudged=found.unjudged)
+        folder = os.path.dirname(binary.path)
+        faults = list(self._version_faults(found, folder, file.platform))
+        if in_wheel:
+            return Loading(faults=faults)
+        faults += self._library_faults(found.libraries, folder, file.platform)
+        if not faults:
+            faults += self._linkage.abi_faults(file, binary.cxx_abi, found.libraries)
+        return Loading(
+            [library.file.path for library in found.libraries if library.file],
+            faults,
+            [library.name for library in found.libraries if family(library.name) == "cuda"],
+        )
+
+    def _library_faults(
+        self, libraries: Sequence[Library], folder: str, platform: bytes
+    ) -> Iterator[LoadFault]:
+        for name, asker, file, via in libraries:
+            if file is None:
+                elsewhere = self._elsewhere(name, "", folder, platform)
+                yield LoadFault("missing", name, needed_by=asker, elsewhere=elsewhere)
+            elif file.error:
+                yield LoadFault("unusable", name, file.path, via, file.error, asker)
+            elif family(name) == "driver" and self._is_stub(file.real_path):
+                yield LoadFault("stub", name, file.path, via, needed_by=asker)
+
+    def _version_faults(
+        self, found: Resolution, folder: str, platform: bytes
+    ) -> Iterator[LoadFault]:
+        """Of each series, such as GLIBCXX, only the newest that is lacking."""
+        gaps = sorted(found.missing_versions, key=lambda gap: numbers(gap.version))
+        newest = {(gap.library.name, gap.version.rstrip("0123456789.")): gap for gap in gaps}
+        for version, library, asker in newest.values():
+            name, via = library.name, library.found_via
+            elsewhere = self._elsewhere(name, version, folder, platform)
+            yield LoadFault("version", name, library.path, via, version, asker, elsewhere)
+
+    @cached_property
+    def _known_folders(self) -> list[str]:
+        roots = filter(None, map(self._environment.get, _ROOTS))
+        named = [os.path.join(root, lib) for root in roots for lib in ("lib", "lib64")]
+        return named + [folder for pattern in _USUAL for folder in sorted(glob.glob(pattern))]
+
+    def _find_elsewhere(self, name: str, version: str, folder: str, platform: bytes) -> str | None:
+        if "/" in name:
+            return None
+        nearby = [os.path.join(folder, relative) for relative in _NEARBY]
+        for path in (os.path.join(place, name) for place in [*nearby, *self._known_folders]):
+            with suppress(OSError, CorruptFile), open_span(path) as span:
+                copy = Elf(span)
+                has_version = not version or version in read_dynamic(copy).version_definitions
+                stub = family(name) == "driver" and self._is_stub(os.path.realpath(path))
+                if copy.platform == platform and has_version and not stub:
+                    return os.path.join(os.path.realpath(os.path.dirname(path)), name)
+        return None

@@ -1,0 +1,82 @@
+"""The binaries inside a wheel."""
+
+import os
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from msgspec.structs import replace
+
+from envcheck.binary.describe import HEAD_SIZE, bare, describe_span, looks_binary
+from envcheck.binary.loading import LoadTrial
+from envcheck.binary.span import Span
+from envcheck.model.facts.binaries import Binary
+from envcheck.model.words import size
+
+# PyTorch's wheel has 13,000 files, and the largest CUDA wheels unpack to 4 GiB.
+MEMBER_LIMIT = 200_000
+UNPACKED_LIMIT = 16 << 30
+IN_MEMORY_MAX = 64 << 20
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError)
+_CHUNK = 1 << 20
+
+
+def describe_wheel(path: str, trial: LoadTrial, progress: Callable[[float], None]) -> list[Binary]:
+    """Never raises: the facts say what went wrong. `progress` is told the fraction done."""
+    try:
+        with zipfile.ZipFile(path) as wheel:
+            if refusal := _past_limit(wheel.infolist()):
+                return [replace(bare(path), unread=refusal)]
+            return [replace(b, wheel=path) for b in _members(path, wheel, trial, progress)]
+    except _DAMAGE as error:
+        return [replace(bare(path), damage=f"it is no whole zip file ({error})")]
+    except OSError as error:
+        return [replace(bare(path), unread=error.strerror)]
+
+
+def _past_limit(members: list[zipfile.ZipInfo]) -> str | None:
+    if len(members) > MEMBER_LIMIT:
+        return f"it holds more than the limit of {MEMBER_LIMIT:,} files"
+    if sum(member.file_size for member in members) > UNPACKED_LIMIT:
+        return f"it unpacks to more than the limit of {size(UNPACKED_LIMIT)}"
+    return None
+
+
+def _members(
+    path: str, wheel: zipfile.ZipFile, trial: LoadTrial, progress: Callable[[float], None]
+) -> Iterator[Binary]:
+    for member in wheel.infolist():
+        progress(member.header_offset / (wheel.start_dir or 1))
+        name = f"{path}/{member.filename}"
+        # These are all that installers read, and the other methods put no bound on one read.
+        if member.compress_type > zipfile.ZIP_DEFLATED or member.flag_bits & 1:
+            yield replace(bare(name), unread="it is encrypted, or packed as no wheel is")
+            continue
+        try:
+            if binary := _member(name, wheel, member, trial):
+                yield binary
+        except _DAMAGE as error:
+            yield replace(bare(name), damage=f"it does not unpack ({error})")
+        except OSError as error:
+            yield replace(bare(name), unread=f"cannot unpack it: {error.strerror}")
+
+
+def _member(
+    name: str, wheel: zipfile.ZipFile, member: zipfile.ZipInfo, trial: LoadTrial
+) -> Binary | None:
+    with wheel.open(member) as packed:
+        head = packed.read(HEAD_SIZE)
+        if not looks_binary(name, head):
+            return None
+        if member.file_size <= IN_MEMORY_MAX:
+            return describe_span(name, Span.of(head + packed.read(member.file_size)), trial)
+        # The file has no name, so it is gone however the process ends.
+        with tempfile.TemporaryFile() as copy:
+            copy.write(head)
+            copy.writelines(iter(partial(packed.read, _CHUNK), b""))
+            copy.flush()
+            return describe_span(
+                name, Span(partial(os.pread, copy.fileno()), 0, copy.tell()), trial
+            )

@@ -1,0 +1,115 @@
+"""Judging GPU code against GPUs and a driver. Other areas use this for their own binaries."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from envcheck.checks.binary.names import file_name, sole, some, who
+from envcheck.checks.verdicts import fail, finding, ok
+from envcheck.knowledge.architectures import parse_arch
+from envcheck.knowledge.gpu_code import (
+    Outcome,
+    outcome,
+    outcomes,
+    ptx_release,
+    runtime_major,
+    targets_of,
+)
+from envcheck.knowledge.versions import Version, dotted, release
+from envcheck.model.facts.binaries import Binary, GpuCode
+from envcheck.model.facts.driver import Driver
+from envcheck.model.facts.toolchain import Targets
+from envcheck.model.findings import Finding, Status
+from envcheck.model.record import known
+from envcheck.model.words import listed
+
+
+class _Verdict(NamedTuple):
+    path: str
+    code: list[GpuCode]
+    counts: Counter[Outcome]
+
+    @property
+    def runs(self) -> int:
+        return self.counts["native"] + self.counts["jit"]
+
+
+def driver_cuda(driver: Driver | None, targets: Targets | None) -> Version | None:
+    """The newest CUDA that the driver runs. With --arch, the build is for another machine."""
+    version = known(driver.cuda_version) if driver and not (targets and targets.named) else None
+    return release(version) if version else None
+
+
+def judge_runtime(binaries: Sequence[Binary], cuda: Version) -> Finding | None:
+    """Whether the driver runs the CUDA that they were built with. None if no file tells which."""
+    majors = {binary.path: major for binary in binaries if (major := runtime_major(binary))}
+    if not majors:
+        return None
+    newest = max(majors.values())
+    if too_new := [path for path, major in majors.items() if major > cuda[0]]:
+        summary = f"{who(too_new)}: built with CUDA {newest}, but the driver runs up to "
+        return fail("driver-too-old", summary + dotted(cuda), *too_new[:3], subject=sole(too_new))
+    return ok(f"built with CUDA {newest}, and the driver runs up to {dotted(cuda)}")
+
+
+def judge_fit(
+    binaries: Sequence[Binary], archs: Sequence[str], cuda: Version | None = None
+) -> Iterator[Finding]:
+    """One finding for each way of running or not running. None if there are no kernels."""
+    own = [(binary.path, binary.code) for binary in binaries if binary.code]
+    loadings = (binary.loading for binary in binaries if binary.loading)
+    borrowed = [(lib.path, lib.code) for loading in loadings for lib in loading.gpu_libraries]
+    native, by_jit = [], []
+    for gpu in sorted({parse_arch(arch).number for arch in archs}) if own or borrowed else ():
+        verdicts = [
+            _Verdict(path, code, outcomes(code, gpu, cuda)) for path, code in own + borrowed
+        ]
+        # Large libraries choose among kernels for single architectures as they run.
+        unfit = [
+            verdict
+            for index, verdict in enumerate(verdicts)
+            if not verdict.runs or (index < len(own) and verdict.runs < verdict.counts.total())
+        ]
+        if unfit:
+            yield from _problems(unfit, gpu, cuda)
+        elif compiled := [verdict.path for verdict in verdicts if verdict.counts["jit"]]:
+            by_jit.append((gpu, compiled))
+        else:
+            native.append(f"sm_{gpu}")
+    if native:
+        yield ok(f"runs natively on {listed(native)}")
+    for gpu, paths in by_jit:
+        yield ok(
+            f"runs on sm_{gpu} by JIT: the driver compiles the PTX in {some(paths)} at first start",
+            None if cuda else "whether that machine's driver is new enough for it was not checked",
+        )
+
+
+def _problems(unfit: list[_Verdict], gpu: int, cuda: Version | None) -> Iterator[Finding]:
+    groups: dict[tuple[Status, bool], list[_Verdict]] = {}
+    for verdict in unfit:
+        status: Status = "warn" if verdict.runs else "fail"
+        groups.setdefault((status, bool(verdict.counts["none"])), []).append(verdict)
+    for (status, lacks_code), verdicts in sorted(groups.items()):
+        paths = [verdict.path for verdict in verdicts]
+        files = who(paths) if status == "fail" else f"some kernels of {who(paths)}"
+        if lacks_code or cuda is None:
+            cause, reason = "no-kernel-image", "no code for it was compiled in"
+        else:
+            made_by = max(ptx_release(p.isa) for v in verdicts for c in v.code for p in c.ptx)
+            cause = "ptx-too-new"
+            reason = f"the PTX is from CUDA {dotted(made_by)}, and the driver runs {dotted(cuda)}"
+        evidence = [_evidence(verdict, gpu, cuda) for verdict in verdicts]
+        summary = f"{files} cannot run on sm_{gpu}: {reason}"
+        yield finding(status, cause, summary, *evidence, subject=sole(paths))
+
+
+def _evidence(verdict: _Verdict, gpu: int, cuda: Version | None) -> str:
+    if not verdict.runs:
+        return f"{verdict.path} has {targets_of(verdict.code)}"
+    unfit = [part for part in verdict.code if outcome(part, gpu, cuda) not in ("native", "jit")]
+    total = verdict.counts.total()
+    members = listed([file_name(part.member) for part in unfit if part.member], 3)
+    example = f" (such as {members})" if members else ""
+    share = f"{total - verdict.runs} of {total} source files{example}"
+    return f"{verdict.path} has only {targets_of(unfit)} for {share}"

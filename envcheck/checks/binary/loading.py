@@ -1,0 +1,109 @@
+"""Judging whether binaries load. Other areas use this for their own binaries."""
+
+from collections.abc import Iterator, Sequence
+
+from envcheck.checks.binary.names import file_name, sole, some, who
+from envcheck.checks.verdicts import finding, ok, skip, warn
+from envcheck.knowledge.libraries import cause_of, cuda_major
+from envcheck.model.facts.binaries import Binary, LoadFault
+from envcheck.model.findings import Finding, Status
+from envcheck.model.words import counted, listed
+
+_Blame = tuple[Binary, LoadFault]
+
+
+def judge_loading(binaries: Sequence[Binary], *, elsewhere: bool = False) -> Iterator[Finding]:
+    """One finding for each cause. `elsewhere`: they are to run on another machine's driver."""
+    tried = {b.path: (b, b.loading) for b in binaries if b.loading}
+    damaged = {file_name(binary.path) for binary in binaries if binary.damage}
+    groups: dict[tuple[Status, str], list[_Blame]] = {}
+    for binary, loading in tried.values():
+        for fault in loading.faults:
+            # A damaged file has its own finding.
+            if fault.kind != "unusable" or not any(n.startswith(fault.library) for n in damaged):
+                cause = cause_of(fault)
+                key = (_status(binary, fault, cause, elsewhere), cause)
+                groups.setdefault(key, []).append((binary, fault))
+    for (status, cause), blamed in sorted(groups.items(), key=lambda group: group[0]):
+        yield _problem(status, cause, blamed)
+    sound = [
+        binary for binary, loading in tried.values() if not (loading.faults or loading.unjudged)
+    ]
+    if installed := [binary.path for binary in sound if not binary.wheel]:
+        libraries = dict.fromkeys(lib for path in installed for lib in tried[path][1].libraries)
+        count = counted(len(libraries), "library", "libraries")
+        yield ok(f"{who(installed)} will load, with {count}", *libraries)
+    if len(installed) < len(sound):
+        yield ok("this machine's glibc and libstdc++ are new enough; installing supplies the rest")
+    unjudged: dict[str, list[str]] = {}
+    for binary, loading in tried.values():
+        if loading.unjudged:
+            unjudged.setdefault(loading.unjudged, []).append(binary.path)
+    for reason, paths in unjudged.items():
+        yield skip(f"loading of {some(paths)} is not judged: {reason}", subject=sole(paths))
+
+
+def _status(binary: Binary, fault: LoadFault, cause: str, elsewhere: bool) -> Status:
+    if cause == "glibc-too-old":
+        return "fail"
+    # A package can load libraries by their paths before it imports its extensions.
+    preloaded = binary.kind == "extension" and fault.kind == "missing"
+    supplied_later = binary.wheel or (elsewhere and cause == "driver-library-missing")
+    return "warn" if preloaded or supplied_later else "fail"
+
+
+def _problem(status: Status, cause: str, blamed: list[_Blame]) -> Finding:
+    paths = list(dict.fromkeys(binary.path for binary, _ in blamed))
+    faults = {(f.library, f.path, f.detail): f for _, f in reversed(blamed)}
+    distinct = sorted(faults.values(), key=lambda fault: fault.library)
+    first = distinct[0]
+    names = listed(dict.fromkeys(fault.library for fault in distinct), 4)
+    lacks = listed(dict.fromkeys(fault.detail for fault in distinct), 4)
+    reason = {
+        "missing": f"the loader finds no {names}",
+        "stub": f"the loader takes a link-time stub for {names}",
+        "unusable": f"the loader stops at {names}",
+        "version": f"{names} lacks {lacks}",
+        "symbol": f"{names} was built with another C++ ABI",
+    }[first.kind]
+    verdict = "will not load" if status == "fail" else "will not load as things are here"
+    if first.kind in ("stub", "symbol"):
+        verdict = "will not work"
+    affected = paths[0] if len(paths) == 1 else f"affects {some(paths, 5)}"
+    evidence = [affected, *map(_evidence, distinct)]
+    return finding(
+        status, cause, f"{who(paths)} {verdict}: {reason}", *evidence, subject=sole(paths)
+    )
+
+
+def _evidence(fault: LoadFault) -> str:
+    asker = f", which {file_name(fault.needed_by)} needs" if fault.needed_by else ""
+    if fault.kind == "missing":
+        copy = f"; there is one at {fault.elsewhere}" if fault.elsewhere else ""
+        return f"not found: {fault.library}{asker}{copy}"
+    what = {
+        "stub": "is a stub",
+        "unusable": f"cannot be used: {fault.detail}",
+        "version": f"lacks {fault.detail}{asker}",
+        "symbol": f"defines {fault.detail} only for the other ABI",
+    }[fault.kind]
+    return f"{fault.path}, found through {fault.found_via}, {what}"
+
+
+def judge_cuda_majors(binaries: Sequence[Binary]) -> Finding | None:
+    """Whether one process would hold two major versions of CUDA. None if none loads any."""
+    loaded = {
+        binary.path: names
+        for binary in binaries
+        if binary.loading and (names := list(filter(cuda_major, binary.loading.cuda_libraries)))
+    }
+    mixed = {path: names for path, names in loaded.items() if len(set(map(cuda_major, names))) > 1}
+    if not mixed:
+        return ok("each loads one major version of CUDA") if loaded else None
+    majors = sorted({cuda_major(name) or 0 for names in mixed.values() for name in names})
+    return warn(
+        "cuda-library-mismatch",
+        f"{who(mixed)} would load CUDA {listed(map(str, majors))} at once",
+        *(f"{path} loads {listed(names)}" for path, names in mixed.items()),
+        subject=sole(mixed),
+    )
