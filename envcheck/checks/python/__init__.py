@@ -7,14 +7,12 @@ from msgspec.structs import replace
 from envcheck.checks.binary.fit import driver_cuda
 from envcheck.checks.python.frameworks import judge_framework, title
 from envcheck.checks.registry import check
-from envcheck.checks.verdicts import fail, finding as finding, ok, skip, warn
-from envcheck.knowledge.versions import dotted as dotted, numbers, release
+from envcheck.checks.verdicts import fail, ok, skip, warn
+from envcheck.knowledge.versions import numbers, release
 from envcheck.model.facts.driver import Driver
 from envcheck.model.facts.python import Framework, FrameworkName, PythonEnv, PythonLibraries
-from envcheck.model.facts.toolchain import Targets, Toolkit as Toolkit, Toolkits as Toolkits
+from envcheck.model.facts.toolchain import Targets
 from envcheck.model.findings import Finding
-from envcheck.model.options import Options as Options
-from envcheck.model.record import known as known
 from envcheck.model.words import listed
 
 
