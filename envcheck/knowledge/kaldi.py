@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+from envcheck.knowledge.architectures import Fit, fit, parse_arch
 from envcheck.knowledge.versions import Version
 from envcheck.model.facts.kaldi import ConfigureScript, CudaCase, Kaldi
 
@@ -46,3 +47,10 @@ def _chosen(table: Sequence[CudaCase], cuda: Version) -> list[int]:
         if any(fnmatchcase(name, pattern) for pattern in case.patterns):
             return case.numbers
     return []
+
+
+def code_fit(code: Sequence[str], gpu: str) -> Fit:
+    """How code such as ["sm_80", "compute_80"] runs on a GPU such as "sm_86"."""
+    sass = [parse_arch(name) for name in code if name.startswith("sm_")]
+    ptx = [parse_arch(name) for name in code if name.startswith("compute_")]
+    return fit(sass, ptx, parse_arch(gpu).number)

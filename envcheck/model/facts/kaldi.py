@@ -1,5 +1,6 @@
 from typing import Literal
 
+from envcheck.model.facts.binaries import Binary
 from envcheck.model.record import Missing, Record
 
 
@@ -78,6 +79,38 @@ class Kaldi(Record, frozen=True):
     settings: Settings | None = None
     settings_error: Missing | None = None
 
+    @property
+    def is_installed(self) -> bool:
+        return self.layout in ("conda", "prefix")
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether configure changed after it wrote kaldi.mk, as a `git pull` can make it."""
+        if self.script is None or self.settings is None:
+            return False
+        versions = {self.script.version, self.settings.configure_version}
+        return len(versions) == 2 and None not in versions
+
 
 class KaldiBuild(Record, frozen=True):
     """What the tree's libraries and programs hold."""
+
+    # The library kaldi-cudamatrix, which holds Kaldi's use of the GPU.
+    cudamatrix: Binary | None = None
+    # Whether that defines CuDevice::SelectGpuId. Kernels alone do not make a CUDA build.
+    selects_gpu: bool = False
+    programs: int = 0
+    # Those that the makefiles list and that are not there.
+    unmade: list[str] = []
+    # Whether cu-kernels.o was compiled.
+    has_kernels: bool = False
+    # Objects and programs that use the GPU in a CUDA build, but were compiled without it.
+    cpu_files: list[str] = []
+    # Of cu-device.o, cu-kernels.o and cuda-compiled, those made before kaldi.mk and after it.
+    older: list[str] = []
+    newer: list[str] = []
+    # Of the programs that fare alike with the loader, one each, and how many meet a fault.
+    samples: list[Binary] = []
+    unloadable: int = 0
+    # Files that are damaged or cannot be opened.
+    unreadable: list[Binary] = []

@@ -2,6 +2,16 @@ from typing import Literal
 
 from envcheck.model.record import Missing, Record
 
+_LASTING_STATES = {
+    "u": "state u, its host's sge_execd does not report",
+    "d": "state d, disabled",
+    "E": "state E, in error",
+    "s": "state s, suspended",
+    "c": "state c, its configuration is ambiguous",
+    "o": "state o, orphaned",
+}
+_LOST_NODES = ("down", "drain", "fail", "future", "inval", "unknown", "n/a")
+
 
 class Request(Record, frozen=True):
     """The command that a launcher submits a job with, less the job itself."""
@@ -80,6 +90,16 @@ class QueueInstance(Record, frozen=True):
     resources: list[str] = []
     environments: list[str] = []
 
+    @property
+    def trouble(self) -> str | None:
+        """Why no job will start here. Load alarms and calendars pass by themselves."""
+        states = (text for letter, text in _LASTING_STATES.items() if letter in self.state)
+        return next(states, None if self.takes_batch_jobs else "it has no slot for batch jobs")
+
+    @property
+    def runs_jobs(self) -> bool:
+        return self.trouble is None
+
 
 class Complex(Record, frozen=True):
     name: str
@@ -106,6 +126,12 @@ class NodeGroup(Record, frozen=True):
     availability: str = "up"
     state: str = ""
     gres: str = ""
+
+    @property
+    def runs_jobs(self) -> bool:
+        # A star marks nodes that do not respond.
+        lost = self.state.startswith(_LOST_NODES) or self.state.endswith("*")
+        return self.availability == "up" and not lost
 
 
 class Slurm(Record, frozen=True):

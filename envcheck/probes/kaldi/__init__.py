@@ -66,7 +66,7 @@ def _describe(location: Location, found_via: str) -> Kaldi:
         commit=revision.commit(root),
         script=read_script(root) if layout == "source" else None,
     )
-    if layout in ("conda", "prefix"):
+    if kaldi.is_installed:
         has_openfst = os.path.isfile(root / "include/fst/fst.h")
         return replace(
             kaldi, toolchain=KaldiToolchain(openfst_prefix=str(root) if has_openfst else None)

@@ -1,0 +1,100 @@
+"""Fixes for a Kaldi tree or installation."""
+
+from envcheck.advice.binary import loading_fixes
+from envcheck.advice.case import Case
+from envcheck.advice.kaldi.commands import rebuild, reconfigure
+from envcheck.knowledge.architectures import parse_arch
+from envcheck.knowledge.kaldi import code_fit
+from envcheck.model.facts.kaldi import Kaldi, KaldiBuild
+from envcheck.model.findings import Finding, Fix
+from envcheck.model.shell import command
+
+__all__ = ["fixes", "reconfigure"]
+
+_NEEDS_OTHER_CUDA = (
+    *("kaldi-cuda-not-compiled", "kaldi-cuda-unsupported", "host-compiler-unsupported"),
+    *("no-kernel-image", "ptx-too-new", "driver-too-old"),
+)
+
+
+def fixes(finding: Finding, case: Case) -> list[Fix]:
+    kaldi, build = case.facts.kaldi, case.facts.kaldi_build or KaldiBuild()
+    if kaldi is None or not finding.is_problem or finding.cause == "permission-denied":
+        return []
+    if finding.check == "kaldi.libraries":
+        return _libraries(finding, case, kaldi, build)
+    if kaldi.is_installed:
+        return _installed(finding, kaldi)
+    if finding.cause in _NEEDS_OTHER_CUDA:
+        return _configure(case, use_cuda=True)
+    if _must_configure(case, kaldi, build, finding):
+        return _configure(case, use_cuda=_wants_cuda(case, kaldi) or build.selects_gpu)
+    if finding.cause == "kaldi-not-built":
+        return [rebuild(case, kaldi, "Build it", clean=False)]
+    return [
+        rebuild(case, kaldi, "Rebuild it from clean, since make does not notice changed options")
+    ]
+
+
+def _wants_cuda(case: Case, kaldi: Kaldi) -> bool:
+    if case.facts.targets or kaldi.compiles_cuda:
+        return True
+    has_toolkit = case.facts.toolkits and case.facts.toolkits.chosen
+    return kaldi.settings is None and bool(has_toolkit or kaldi.toolchain.cuda_root)
+
+
+def _must_configure(case: Case, kaldi: Kaldi, build: KaldiBuild, finding: Finding) -> bool:
+    """Whether make alone would stop, or build something that is of no use here."""
+    settings = kaldi.settings
+    if settings is None or kaldi.is_outdated:
+        return True
+    if not settings.finished and finding.cause == "kaldi-not-built":
+        return True
+    if not settings.cuda:
+        return not settings.rocm and (build.selects_gpu or case.facts.targets is not None)
+    if not settings.cuda_archs:
+        return False
+    targets = case.facts.targets.archs if case.facts.targets else []
+    toolkit = case.facts.toolkits.chosen if case.facts.toolkits else None
+    wanted = {parse_arch(code).number for code in settings.cuda_archs}
+    dropped = toolkit is not None and bool(toolkit.archs) and not wanted <= set(toolkit.archs)
+    return dropped or any(code_fit(settings.cuda_archs, arch) == "none" for arch in targets)
+
+
+def _configure(case: Case, *, use_cuda: bool) -> list[Fix]:
+    return [reconfigure(case, use_cuda=use_cuda)]
+
+
+def _conda(kaldi: Kaldi, text: str, *arguments: str) -> Fix:
+    return Fix(
+        text, command(["conda", "install", "-p", kaldi.root, "-c", "conda-forge", *arguments])
+    )
+
+
+def _installed(finding: Finding, kaldi: Kaldi) -> list[Fix]:
+    if kaldi.layout != "conda":
+        return []
+    if finding.cause == "kaldi-cuda-not-compiled":
+        return [_conda(kaldi, "Install the CUDA build", "kaldi=*=cuda*")]
+    if finding.cause == "no-kernel-image":
+        text = "Install a newer build, or build Kaldi from source for this GPU"
+        return [_conda(kaldi, text, f"kaldi >{kaldi.version} cuda*")]
+    if finding.cause in ("file-corrupt", "kaldi-not-built"):
+        return [_conda(kaldi, "Install it again", "--force-reinstall", "kaldi")]
+    return []
+
+
+def _libraries(finding: Finding, case: Case, kaldi: Kaldi, build: KaldiBuild) -> list[Fix]:
+    general = loading_fixes(finding, build.samples, case)
+    if any(fix.command for fix in general):
+        return general
+    if kaldi.layout == "conda" and finding.cause != "glibc-too-old":
+        return [_conda(kaldi, "Install what the package depends on", f"kaldi={kaldi.version}")]
+    if kaldi.is_installed or finding.cause in ("driver-library-missing", "stub-libcuda"):
+        return general
+    put_back = Fix("Put back the library that it was built with, or else:")
+    if finding.cause == "blas-missing":
+        return [put_back, reconfigure(case, use_cuda=kaldi.compiles_cuda, new_blas=True)]
+    if finding.cause in ("cuda-library-missing", "openfst-missing"):
+        return [put_back, *_configure(case, use_cuda=kaldi.compiles_cuda)]
+    return [rebuild(case, kaldi, "Rebuild it from clean, against the libraries that are here now")]

@@ -1,0 +1,154 @@
+"""The commands that configure and build one Kaldi."""
+
+import re
+from collections.abc import Sequence
+
+from envcheck.advice.case import Case
+from envcheck.knowledge.architectures import parse_arch
+from envcheck.knowledge.kaldi import code_fit, toolkit_limits
+from envcheck.knowledge.versions import Version
+from envcheck.model.facts.kaldi import ConfigureScript, Kaldi
+from envcheck.model.findings import Fix
+from envcheck.model.shell import Raw, command, quote
+from envcheck.model.words import GIB
+
+Steps = list[list[str]]
+_BLAS_OPTION = re.compile(r"--(mathlib|(atlas|openblas|clapack|mkl|omp)-(root|libdir))=")
+_CUDA_OPTION = re.compile(r"--(use-cuda|cudatk-dir|cuda-arch)\b")
+# kaldi.mk records the command unquoted, and the value of --cuda-arch holds nvcc's own options.
+_NEXT_OPTION = re.compile(r" (?=--(?!generate-code|gpu-))")
+
+
+def reconfigure(
+    case: Case,
+    *,
+    cuda_root: str | None = None,
+    cuda: Version | None = None,
+    cxx: str | None = None,
+    use_cuda: bool = True,
+    new_blas: bool = False,
+) -> Fix:
+    """Configures `case.facts.kaldi` again and rebuilds it, keeping all that is not named.
+
+    `cuda` is the release of the toolkit at `cuda_root`. Without it, the GPUs' architectures are
+    always spelled out.
+    """
+    kaldi = case.facts.kaldi
+    if kaldi is None or kaldi.is_installed:
+        return Fix("Build Kaldi from source with this toolchain")
+    if kaldi.layout == "cmake":
+        return _cmake(case, kaldi, cuda_root if use_cuda else None, cxx)
+    script = kaldi.script or ConfigureScript(takes_cuda_arch=True)
+    options = _recorded_options(kaldi)
+    tools = [name for name in script.missing_tools if _needs_tool(name, options, use_cuda)]
+    steps: Steps = [["cd", kaldi.build_dir]]
+    if tools:
+        steps.append(
+            ["make", "-C", "../tools", _jobs(case), *tools, *([f"CXX={cxx}"] if cxx else [])]
+        )
+    if new_blas or kaldi.settings is None or not (kaldi.settings.finished or kaldi.blas):
+        options = [option for option in options if not _BLAS_OPTION.match(option)]
+        if script.blas_options is None:
+            steps.append([Raw("(cd ../tools && extras/install_openblas.sh)")])
+        options += script.blas_options or [
+            "--mathlib=OPENBLAS",
+            "--openblas-root=../tools/OpenBLAS/install",
+        ]
+    if kaldi.settings is None:
+        options.insert(0, "--shared")
+    options.append(f"--use-cuda={'yes' if use_cuda else 'no'}")
+    overrides = []
+    if use_cuda:
+        root = cuda_root or (kaldi.settings and kaldi.settings.cuda_root)
+        options += [f"--cudatk-dir={root}"] if root else []
+        if (flags := _arch_flags(case, kaldi, cuda)) and script.takes_cuda_arch:
+            options.append(f"--cuda-arch={flags}")
+        elif flags:
+            overrides.append(f"CUDA_ARCH={flags}")
+    steps.append([*_variables(kaldi, cxx), "./configure", *map(_with_home, options)])
+    verb = "Configure it again and rebuild it" if kaldi.settings else "Configure and build it"
+    return Fix(
+        f"{verb} for {'CUDA' if use_cuda else 'the CPU'}", command(*steps, *_make(case, overrides))
+    )
+
+
+def rebuild(case: Case, kaldi: Kaldi, text: str, *, clean: bool = True) -> Fix:
+    if kaldi.layout == "cmake":
+        return Fix(text, command(_cmake_build(case, kaldi, clean=clean)))
+    steps = _make(case, [])
+    return Fix(text, command(["cd", kaldi.build_dir], *(steps if clean else steps[1:])))
+
+
+def _jobs(case: Case) -> str:
+    """A compiler takes up to 2 GiB on Kaldi's sources."""
+    host = case.facts.host
+    if host is None or host.memory is None:
+        return "-j4"
+    return f"-j{max(1, min(host.usable_cpus, host.memory.total // (2 * GIB)))}"
+
+
+def _make(case: Case, overrides: list[str]) -> Steps:
+    return [["make", "clean"], ["make", _jobs(case), "depend"], ["make", _jobs(case), *overrides]]
+
+
+def _recorded_options(kaldi: Kaldi) -> list[str]:
+    _, *options = _NEXT_OPTION.split(kaldi.configure_line or "")
+    return [option.strip() for option in options if not _CUDA_OPTION.match(option)]
+
+
+def _needs_tool(name: str, options: list[str], use_cuda: bool) -> bool:
+    own_root = "--fst-root=" if name == "openfst" else "--cub-root="
+    return (use_cuda or name == "openfst") and not any(o.startswith(own_root) for o in options)
+
+
+def _variables(kaldi: Kaldi, cxx: str | None) -> list[str]:
+    values = dict(kaldi.settings.environment) if kaldi.settings else {}
+    compiler = cxx or (kaldi.settings.cxx if kaldi.settings else "")
+    if compiler not in ("", "c++"):
+        values = {"CXX": compiler, **values}
+    # A stored report could hold any name.
+    return [Raw(f"{name}={quote(value)}") for name, value in values.items() if name.isidentifier()]
+
+
+def _with_home(option: str) -> str:
+    """A redacted path must still expand, which `~` does not after an equals sign."""
+    name, home, rest = option.partition("=~/")
+    return Raw(f'{quote(name)}="$HOME"/{quote(rest)}') if home else option
+
+
+def _arch_flags(case: Case, kaldi: Kaldi, cuda: Version | None) -> str | None:
+    """None where configure's own list for this toolkit will do."""
+    targets = case.facts.targets.archs if case.facts.targets else []
+    if not targets:
+        chosen = kaldi.settings and "--cuda-arch" in (kaldi.configure_line or "")
+        return _gencode(kaldi.settings.cuda_archs) if chosen and kaldi.settings else None
+    defaults = [f"sm_{n}" for n in toolkit_limits(kaldi).default_archs(cuda)] if cuda else []
+    return (
+        None if all(code_fit(defaults, arch) == "native" for arch in targets) else _gencode(targets)
+    )
+
+
+def _gencode(codes: Sequence[str]) -> str:
+    archs = ((code, parse_arch(code)) for code in codes)
+    return " ".join(f"-gencode arch=compute_{a.number}{a.suffix},code={code}" for code, a in archs)
+
+
+def _cmake(case: Case, kaldi: Kaldi, cuda_root: str | None, cxx: str | None) -> Fix:
+    settings = {
+        "CUDA_TOOLKIT_ROOT_DIR": cuda_root,
+        "CUDAToolkit_ROOT": cuda_root,
+        "CUDA_HOST_COMPILER": cxx,
+    }
+    if case.facts.targets:
+        settings["CUDA_NVCC_FLAGS"] = _gencode(case.facts.targets.archs).replace(" ", ";")
+    definitions = [_with_home(f"-D{name}={value}") for name, value in settings.items() if value]
+    forget = ["-U", "CUDA*"] if cuda_root else []
+    configure = ["cmake", *forget, *definitions, kaldi.build_dir]
+    return Fix(
+        "Configure it again and rebuild it",
+        command(configure, _cmake_build(case, kaldi, clean=True)),
+    )
+
+
+def _cmake_build(case: Case, kaldi: Kaldi, *, clean: bool) -> list[str]:
+    return ["cmake", "--build", kaldi.build_dir, *(["--clean-first"] if clean else []), _jobs(case)]

@@ -1,0 +1,82 @@
+"""Whether the tree is configured, and whether its configure will take this toolchain."""
+
+import errno
+
+from envcheck.checks.registry import check
+from envcheck.checks.verdicts import fail, finding, ok, skip, warn
+from envcheck.knowledge.kaldi import toolkit_limits
+from envcheck.knowledge.versions import dotted, release
+from envcheck.model.facts.kaldi import Kaldi
+from envcheck.model.facts.toolchain import Compilers, Targets, Toolkits
+from envcheck.model.findings import Finding, Status
+from envcheck.model.options import Options
+from envcheck.model.record import Missing
+
+
+@check("kaldi.configured")
+def configured(kaldi: Kaldi) -> Finding | None:
+    """The tree is configured, by its present configure script."""
+    if error := kaldi.settings_error:
+        cause = "permission-denied" if error.code == errno.EACCES else "file-corrupt"
+        return fail(
+            cause, "the tree's configuration cannot be read", str(error), subject=kaldi.root
+        )
+    if kaldi.is_installed:
+        return None
+    if kaldi.settings is None:
+        summary = f"{kaldi.root} is not configured: it has no src/kaldi.mk"
+        return fail("kaldi-not-built", summary, *_what_configure_does(kaldi), subject=kaldi.root)
+    if kaldi.is_outdated:
+        summary = "kaldi.mk is from another version of configure, so make will stop"
+        return warn("kaldi-stale-build", summary, kaldi.settings.path, subject=kaldi.root)
+    return ok(f"configured in {kaldi.settings.path}", kaldi.configure_line, subject=kaldi.root)
+
+
+def _what_configure_does(kaldi: Kaldi) -> list[str]:
+    if (script := kaldi.script) is None:
+        return []
+    lines = [
+        f"its configure will find {script.finds_toolkit or 'no toolkit'}; it does not look on PATH"
+    ]
+    if script.cuda_opt_in:
+        lines.append("without --use-cuda=yes it builds for the CPU alone")
+    return lines
+
+
+def toolkit(
+    kaldi: Kaldi,
+    options: Options,
+    toolkits: Toolkits | None,
+    compilers: Compilers | None,
+    targets: Targets | None,
+) -> Finding | None:
+    """The configure of a tree that is not yet configured accepts the toolkit and the compiler."""
+    if kaldi.script is None or kaldi.settings is not None:
+        return None
+    chosen = toolkits.chosen if toolkits else None
+    if chosen is None or isinstance(chosen.version, Missing):
+        return skip("there is no working toolkit to hold against this tree's configure")
+    if not kaldi.script.gcc_limits and not kaldi.script.default_archs:
+        return skip("this tree's configure has no table of CUDA releases that envcheck can read")
+    limits, cuda = toolkit_limits(kaldi), release(chosen.version)
+    # Without a GPU in view, a build for the CPU may be all that is wanted.
+    wanted = (targets and targets.archs) or options.profile == "build" or options.nvcc
+    status: Status = "fail" if wanted else "warn"
+    if not limits.accepts(cuda):
+        newest = (
+            f"the newest that it knows is CUDA {limits.max_cuda_major}"
+            if limits.max_cuda_major
+            else None
+        )
+        summary = f"this tree's configure refuses CUDA {dotted(cuda)}"
+        return finding(status, "kaldi-cuda-unsupported", summary, chosen.root, newest)
+    cxx = compilers.cxx if compilers else None
+    if cxx is None or cxx.error:
+        return skip(f"configure accepts CUDA {dotted(cuda)}, but no working compiler was found")
+    refused = limits.first_refused_gcc(cuda)
+    if cxx.family == "gcc" and refused and release(cxx.version)[0] >= refused:
+        summary = f"this tree's configure refuses g++ {cxx.version} with CUDA {dotted(cuda)}"
+        return finding(
+            status, "host-compiler-unsupported", summary, f"it wants g++ {refused - 1} or older"
+        )
+    return ok(f"configure accepts CUDA {dotted(cuda)} with {cxx.family} {cxx.version}", chosen.root)

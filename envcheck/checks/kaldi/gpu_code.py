@@ -1,0 +1,75 @@
+"""Whether Kaldi can use the GPUs."""
+
+from collections.abc import Iterator
+
+from envcheck.checks.binary.fit import driver_cuda, judge_fit, judge_runtime
+from envcheck.checks.registry import check
+from envcheck.checks.verdicts import fail, ok, skip, warn
+from envcheck.knowledge.gpu_code import targets_text
+from envcheck.model.facts.driver import Driver
+from envcheck.model.facts.kaldi import Kaldi, KaldiBuild
+from envcheck.model.facts.recipe import Recipe
+from envcheck.model.facts.toolchain import Targets
+from envcheck.model.findings import Finding
+from envcheck.model.words import listed
+
+
+@check("kaldi.cuda", after="kaldi.configured", headline=True)
+def cuda(
+    kaldi: Kaldi, kaldi_build: KaldiBuild, targets: Targets | None, recipe: Recipe | None
+) -> Finding | None:
+    """Kaldi has CUDA, if there is a GPU to use."""
+    settings, library = kaldi.settings, kaldi_build.cudamatrix
+    if library and library in kaldi_build.unreadable:
+        return skip(f"{library.path} cannot be read")
+    if settings and settings.rocm:
+        return skip("configured for ROCm, which envcheck does not check")
+    if library and kaldi_build.selects_gpu:
+        return ok("built with CUDA", f"{library.path} defines CuDevice::SelectGpuId")
+    if settings and (settings.cuda or not (settings.finished or library)):
+        return None  # the build is what lags, and kaldi.built or kaldi.fresh says so
+    if settings:
+        opt_in = kaldi.script is not None and kaldi.script.cuda_opt_in
+        forgot = opt_in and "--use-cuda=yes" not in (kaldi.configure_line or "")
+        reason = ": this configure needs --use-cuda=yes" if forgot else ""
+        state, evidence = "configured", f"{settings.path} does not turn CUDA on{reason}"
+    elif library:
+        state, evidence = "built", f"{library.path} has no CuDevice::SelectGpuId"
+    else:
+        return skip("there is no kaldi-cudamatrix library to show whether it has CUDA")
+    if targets:
+        unused = listed(targets.archs) if targets.named else "this machine's GPU"
+        summary = f"{state} for the CPU alone, so it cannot use {unused}"
+        return fail("kaldi-cuda-not-compiled", summary, evidence, subject=kaldi.root)
+    if recipe and recipe.scheduler and recipe.trainings:
+        summary = f"{state} for the CPU alone, but {recipe.trainings[0].script} trains on GPUs"
+        return warn("kaldi-cuda-not-compiled", summary, evidence, subject=kaldi.root)
+    return ok(f"{state} for the CPU alone", evidence)
+
+
+@check("kaldi.driver", after=("kaldi.fresh", "kaldi.cuda", "toolkit.driver"))
+def driver_is_new_enough(
+    kaldi_build: KaldiBuild, targets: Targets | None, driver: Driver | None
+) -> Finding | None:
+    """The driver runs the major version of CUDA that Kaldi was built with."""
+    library, newest = kaldi_build.cudamatrix, driver_cuda(driver, targets)
+    if library is None or not kaldi_build.selects_gpu or not newest:
+        return None
+    return judge_runtime([library, *kaldi_build.samples], newest)
+
+
+@check("kaldi.archs", after=("kaldi.fresh", "kaldi.cuda", "kaldi.driver"), headline=True)
+def archs(
+    kaldi_build: KaldiBuild, targets: Targets | None, driver: Driver | None
+) -> Iterator[Finding]:
+    """Kaldi's kernels run on these GPUs, or on those of --arch."""
+    library = kaldi_build.cudamatrix
+    if library is None or not kaldi_build.selects_gpu:
+        return
+    if not library.code:
+        yield skip(f"{library.path} shows no CUDA kernels")
+    elif targets is None:
+        holds = targets_text(library.sass, library.ptx)
+        yield skip(f"no GPU to judge its kernels for ({holds}): name one, as in --arch sm_86")
+    else:
+        yield from judge_fit([library], targets.archs, driver_cuda(driver, targets))

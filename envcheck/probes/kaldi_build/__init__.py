@@ -1,0 +1,64 @@
+"""What a Kaldi's libraries and programs hold. None of them is run, not even cuda-compiled."""
+
+import os
+from pathlib import Path
+
+from envcheck.binary.describe import describe
+from envcheck.binary.loading import LoadTrial
+from envcheck.model.facts.binaries import Binary, Loading
+from envcheck.model.facts.kaldi import Kaldi, KaldiBuild
+from envcheck.model.facts.recipe import Recipe
+from envcheck.probes import traits
+from envcheck.probes.kaldi.locate import LANDMARKS
+from envcheck.probes.kaldi_build import contents, files
+
+_GPU_PROGRAMS = ("nnet3-train", "nnet3-chain-train", "nnet3-chain-train2", "nnet3-compute")
+_GPU_OBJECTS = ("cudamatrix/cu-matrix.o", "cudamatrix/cu-vector.o")
+
+
+@traits("Reading Kaldi's libraries and programs")
+def probe(kaldi: Kaldi, recipe: Recipe | None) -> KaldiBuild:
+    build_dir = Path(kaldi.build_dir)
+    recipe_variables = recipe.variables if recipe and recipe.kaldi_root == kaldi.root else {}
+    trial = LoadTrial({**os.environ, **recipe_variables})
+    described = {path: describe(str(path), trial) for path in files.programs(build_dir)}
+    programs = [path for path, binary in described.items() if _is_kaldis(kaldi, path, binary)]
+    binaries = [binary for path in programs if (binary := described[path])]
+    library = files.cudamatrix(build_dir)
+    # A library loads with the search path of its program, so it is tried alone only without one.
+    cudamatrix = describe(str(library), None if binaries else trial) if library else None
+    binaries += [cudamatrix] if cudamatrix else []
+
+    kernels, kaldi_mk = build_dir / "cudamatrix/cu-kernels.o", build_dir / "kaldi.mk"
+    dated = [build_dir / "cudamatrix/cu-device.o", kernels]
+    dated += (path for path in programs if path.name == "cuda-compiled")
+    older, newer = files.by_age(dated, kaldi_mk)
+    suspects, _ = files.by_age([build_dir / name for name in _GPU_OBJECTS], kaldi_mk)
+    suspects += (path for path in programs if path.name in _GPU_PROGRAMS)
+    return KaldiBuild(
+        cudamatrix=cudamatrix,
+        selects_gpu=library is not None and contents.selects_gpu(library),
+        programs=len(programs),
+        unmade=files.unmade(build_dir) if kaldi.layout == "source" and programs else [],
+        has_kernels=os.path.isfile(kernels),
+        cpu_files=[str(path) for path in suspects if contents.is_cpu_only(path)],
+        older=[path.name for path in older],
+        newer=[path.name for path in newer],
+        samples=list({_faults(each): each for each in binaries[::-1] if each.loading}.values()),
+        unloadable=sum(bool(_faults(binary)) for binary in binaries),
+        unreadable=[binary for binary in binaries if binary.damage or binary.unread],
+    )
+
+
+def _is_kaldis(kaldi: Kaldi, path: Path, binary: Binary | None) -> bool:
+    if path.name in LANDMARKS:
+        return True
+    if binary is None:
+        return False
+    # An install prefix holds other packages' programs too.
+    return not kaldi.is_installed or any(name.startswith("libkaldi") for name in binary.needed)
+
+
+def _faults(binary: Binary) -> frozenset[tuple[str, str]]:
+    faults = binary.loading.faults if isinstance(binary.loading, Loading) else []
+    return frozenset((fault.kind, fault.library) for fault in faults)

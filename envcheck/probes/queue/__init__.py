@@ -1,0 +1,29 @@
+"""What the recipe's scheduler says of itself. Neither qsub nor sbatch is ever run."""
+
+from msgspec.structs import replace
+
+from envcheck.model.facts.recipe import Queue, Recipe
+from envcheck.model.options import Options
+from envcheck.probes import traits
+from envcheck.probes.queue import gridengine, slurm
+from envcheck.probes.queue.client import Client, NoAnswerError
+
+
+@traits("Asking the scheduler")
+def probe(options: Options, recipe: Recipe) -> Queue:
+    queue = Queue()
+    for scheduler in ("gridengine", "slurm"):
+        users = [each for each in recipe.launchers if each.scheduler == scheduler]
+        submit_path = next((each.submit_path for each in users if each.submit_path), None)
+        if submit_path is None:
+            continue
+        client = Client(recipe, submit_path, options.deadline())
+        try:
+            if scheduler == "slurm":
+                queue = replace(queue, slurm=slurm.describe(client))
+            else:
+                requests = [request for each in users for request in each.requests]
+                queue = replace(queue, gridengine=gridengine.describe(client, requests))
+        except NoAnswerError as error:
+            queue = replace(queue, errors={**queue.errors, scheduler: error.why})
+    return queue

@@ -1,0 +1,42 @@
+"""conda-forge's real Kaldi packages."""
+
+from support.command import fix_text
+from support.tools import subject
+
+
+def check(envcheck, name, *arguments, **how):
+    return envcheck(
+        "check", "--quick", "--only", "kaldi", "--kaldi", subject(name), *arguments, **how
+    )
+
+
+def test_the_cpu_package_loads_and_cannot_use_a_gpu(envcheck):
+    result = check(envcheck, "kaldi-cpu")
+    assert result.problems == []
+    assert result.finding("kaldi.libraries")["status"] == "pass"
+    assert "Kaldi 5.5.1172" in result.finding("kaldi.built")["summary"]
+    assert result.facts["kaldi_build"]["programs"] == 473
+    result = check(envcheck, "kaldi-cpu", gpu="healthy")
+    assert result.problems == [("fail", "kaldi-cuda-not-compiled")]
+    assert "kaldi=*=cuda*" in fix_text(result.finding("kaldi.cuda"))
+
+
+def test_the_cuda_package_suits_the_gpus_that_it_has_code_for(envcheck):
+    result = check(envcheck, "kaldi-cuda129", gpu="healthy")
+    assert result.finding("kaldi.cuda")["status"] == "pass"
+    assert result.finding("kaldi.archs")["status"] == "pass"
+    assert (
+        check(envcheck, "kaldi-cuda129", "--arch", "sm_35").finding("kaldi.archs")["cause"]
+        == "no-kernel-image"
+    )
+
+
+def test_a_package_without_its_dependencies_does_not_load(envcheck):
+    causes = {cause for _, cause in check(envcheck, "kaldi-cuda129", "--profile", "build").problems}
+    assert {"blas-missing", "cuda-library-missing"} <= causes
+    assert "driver-library-missing" not in causes
+
+
+def test_the_package_with_old_ptx_alone_runs_by_jit(envcheck):
+    archs = check(envcheck, "kaldi-cuda120", gpu="healthy").finding("kaldi.archs")
+    assert (archs["status"], "JIT" in archs["summary"]) == ("pass", True)

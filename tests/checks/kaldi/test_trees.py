@@ -1,0 +1,171 @@
+"""Source trees in each state, through the command."""
+
+import os
+import shutil
+
+import pytest
+
+from support.command import fix_text
+from support.kaldi import Tree, compiled, paste
+from support.tools import subject
+
+STALE = [("fail", "kaldi-stale-build")]
+
+
+@pytest.fixture
+def tree(tmp_path):
+    return Tree(tmp_path / "my kaldi é")
+
+
+@pytest.fixture
+def check(envcheck, tree):
+    """By default with one sm_90 GPU."""
+
+    def run(*arguments, gpu="healthy"):
+        return envcheck(
+            "check", "--quick", "--only", "kaldi", "--kaldi", tree.root, *arguments, gpu=gpu
+        )
+
+    return run
+
+
+def test_a_clean_cuda_build_is_quiet(tree, check):
+    tree.build(cuda=True)
+    result = check()
+    assert (result.code, result.problems) == (0, [])
+    assert "natively on sm_90" in result.finding("kaldi.archs")["summary"]
+
+
+def test_a_cpu_build_fails_only_where_there_is_a_gpu(tree, check):
+    tree.build(cuda=False)
+    assert check(gpu=None).problems == []
+    result = check()
+    assert result.problems == [("fail", "kaldi-cuda-not-compiled")]
+    assert "--use-cuda=yes" in result.finding("kaldi.cuda")["evidence"][0]
+
+
+def test_configured_again_but_not_made(tree, check):
+    tree.build(cuda=False).configure(cuda=True)
+    result = check()
+    assert result.problems == STALE
+    assert "not made since" in result.finding("kaldi.fresh")["summary"]
+    assert result.finding("kaldi.archs")["blocked_by"] == "kaldi.fresh"
+
+
+def test_made_again_without_make_clean(tree, check):
+    tree.build(cuda=False).configure(cuda=True).make(cuda=True, clean=False)
+    result = check()
+    assert result.problems == STALE
+    fresh = result.finding("kaldi.fresh")
+    assert "without make clean" in fresh["summary"]
+    assert "cuda-compiled" in fresh["evidence"][-1]
+    paste(fresh)
+    assert (tree.src / "made").read_text().split() == ["clean", "depend", "all"]
+
+
+def test_a_program_left_from_the_cpu_build(tree, check):
+    shutil.copy(compiled("program.cc"), tree.build(cuda=True).src / "nnet3bin/nnet3-train")
+    assert check().problems == STALE
+
+
+def test_age_alone_only_warns(tree, check):
+    tree.build(cuda=True).configure(cuda=True)
+    assert check().problems == [("warn", "kaldi-stale-build")]
+
+
+def test_configured_without_cuda_after_a_cuda_build(tree, check):
+    tree.build(cuda=True).configure(cuda=False)
+    result = check()
+    assert result.problems == [("warn", "kaldi-stale-build")]
+    assert "--use-cuda=yes" in fix_text(result.finding("kaldi.fresh"))
+
+
+def test_built_for_other_gpus(tree, check):
+    tree.build(cuda=True, arch=75)
+    assert check().problems == [("fail", "no-kernel-image")]
+    assert check("--arch", "sm_75").problems == []
+    tree.configure(cuda=True, arch=90)
+    assert check().problems == STALE
+
+
+def test_configured_but_never_made(tree, check):
+    tree.configure(cuda=True)
+    result = check()
+    assert result.problems == [("fail", "kaldi-not-built")]
+    assert "./configure" not in fix_text(result.finding("kaldi.built"))
+
+
+def test_a_make_that_stopped_early(tree, check):
+    tree.build(cuda=True)
+    (tree.src / "Makefile").write_text("SUBDIRS := base featbin\n")
+    (tree.src / "featbin/Makefile").write_text("BINFILES = copy-feats\n")
+    assert check().problems == []
+    (tree.src / "featbin/Makefile").write_text("BINFILES = copy-feats \\\n  add-deltas\n")
+    assert check().finding("kaldi.built")["evidence"] == ["add-deltas"]
+
+
+def test_a_configure_newer_than_kaldi_mk(tree, check):
+    tree.configure(cuda=True, version=14).make(cuda=True)
+    result = check()
+    assert result.problems == [("warn", "kaldi-stale-build")]
+    assert "./configure" in fix_text(result.finding("kaldi.configured"))
+
+
+def test_a_blas_that_no_longer_loads(tree, check, tmp_path):
+    blas = tmp_path / "libopenblas.so.0"
+    shutil.copy(compiled("blas.cc", "-shared", "-fPIC", f"-Wl,-soname,{blas.name}"), blas)
+    program = compiled("uses-blas.cc", str(blas), f"-Wl,-rpath,{tmp_path}")
+    shutil.copy(program, tree.build(cuda=True).src / "featbin/add-deltas")
+    assert check().problems == []
+    blas.unlink()
+    result = check()
+    assert result.problems == [("fail", "blas-missing")]
+    assert "--mathlib=OPENBLAS" in fix_text(result.finding("kaldi.libraries"))
+
+
+def test_objects_of_another_abi_than_openfst(tree, check):
+    tree.configure(cuda=True).make(cuda=True, flags=["-D_GLIBCXX_USE_CXX11_ABI=0"])
+    assert check().problems == [("fail", "cxx-abi-mismatch")]
+
+
+def test_a_truncated_library(tree, check):
+    os.truncate(tree.build(cuda=True).src / "cudamatrix/kaldi-cudamatrix.a", 900)
+    assert check().problems == [("fail", "file-corrupt")]
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        os.mkfifo,
+        lambda path: path.symlink_to(path.name),
+        lambda path: path.write_text("CXX = $(CXX)"),
+    ],
+    ids=["fifo", "link loop", "recursive"],
+)
+def test_a_kaldi_mk_that_cannot_be_read(tree, check, spoil):
+    spoil(tree.src / "kaldi.mk")
+    assert check().problems == [("fail", "file-corrupt")]
+
+
+def test_an_unconfigured_tree_gets_a_configure_line_that_runs(tree, check):
+    toolkit = subject("cuda-12.4")
+    result = check("--nvcc", toolkit / "bin/nvcc", "--cxx", "g++-12")
+    assert result.problems == [("fail", "kaldi-not-built")]
+    assert result.finding("kaldi.toolkit")["status"] == "pass"
+    paste(result.finding("kaldi.configured"))
+    arguments = (tree.src / "kaldi.mk.arguments").read_text().splitlines()
+    assert {"CXX=g++-12", "--use-cuda=yes", f"--cudatk-dir={toolkit}", "--mathlib=OPENBLAS"} <= set(
+        arguments
+    )
+    assert not any(word.startswith("--cuda-arch") for word in arguments)
+
+
+@pytest.mark.parametrize(
+    ("limits", "cause"),
+    [({"9_*": 70000}, "kaldi-cuda-unsupported"), ({"12_*": 120000}, "host-compiler-unsupported")],
+)
+def test_a_toolchain_that_configure_will_refuse(tmp_path, envcheck, limits, cause):
+    tree = Tree(tmp_path / "old", gcc_limits=limits)
+    toolchain = ("--nvcc", subject("cuda-12.4") / "bin/nvcc", "--cxx", "g++-12")
+    result = envcheck("check", "--quick", "--only", "kaldi", "--kaldi", tree.root, *toolchain)
+    assert result.problems == [("fail", "kaldi-not-built"), ("fail", cause)]
