@@ -68,7 +68,7 @@ def _table(path: str) -> dict[str, Any]:
         raise UsageError(f"not valid TOML: {error}") from None
     except RecursionError:
         raise UsageError("it is nested too deeply") from None
-    if "tool" not in document and os.path.basename(path) != "pyproject.toml":
+    if set(document) != {"tool"} and os.path.basename(path) != "pyproject.toml":
         return dict(document)
     tools = document.get("tool", {})
     table = tools.get("envcheck", {}) if isinstance(tools, dict) else None

@@ -7,9 +7,9 @@ from envcheck.model.findings import Finding
 from envcheck.model.report import Report
 from envcheck.model.words import listed
 from envcheck.render.continuation import continued
-from envcheck.render.groups import heading, worst_first
+from envcheck.render.groups import heading
 from envcheck.render.safe import printable
-from envcheck.render.wording import notes, sentence, title
+from envcheck.render.wording import notes, noteworthy, sentence, title
 
 WIDTH = 72
 LINES = 64
@@ -27,7 +27,7 @@ def render(report: Report, environment: Sequence[tuple[str, str]], *, verbose: b
                 *_wrap(title(report)),
                 *_wrap(" ".join([f"Version {report.envcheck}.", *notes(report)])),
             ],
-            *_problems(report.findings, most_evidence, most_fixes),
+            *_problems(noteworthy(report, most_evidence), most_fixes),
             list(_environment(environment, verbose)),
             list(_rest(report.findings)),
         ]
@@ -47,22 +47,17 @@ def _wrap(text: str, first: str = "", rest: str | None = None) -> list[str]:
     )
 
 
-def _problems(
-    findings: list[Finding], most_evidence: int | None, most_fixes: int | None
-) -> Iterator[list[str]]:
+def _problems(findings: list[Finding], most_fixes: int | None) -> Iterator[list[str]]:
     alike: dict[tuple[str, str, str | None], list[Finding]] = {}
-    for finding in worst_first(findings):
-        if finding.is_problem:
-            alike.setdefault((finding.status, finding.check, finding.cause), []).append(finding)
+    for finding in findings:
+        alike.setdefault((finding.status, finding.check, finding.cause), []).append(finding)
     for number, (first, *others) in enumerate(alike.values()):
-        lines = _wrap(f"{first.status.upper()} {first.cause}: {sentence(first)}", rest="  ")
-        if all(other.area == "gpu" or other.summary == first.summary for other in others):
-            if others:
-                lines += _wrap(f"Also {listed(o.subject or o.check for o in others)}.", "  ")
-        else:
-            lines += (line for o in others for line in _wrap(sentence(o), "  Also: ", "    "))
-        for evidence in first.evidence[:most_evidence]:
+        label = f"{first.status.upper()} {first.cause}" if first.cause else "NOTE"
+        lines = _wrap(f"{label}: {sentence(first)}", rest="  ")
+        for evidence in first.evidence:
             lines += _wrap(evidence, "  | ", "  |   ")
+        also = (other.subject if other.area == "gpu" else sentence(other) for other in others)
+        lines += _wrap(listed(filter(None, also), most=7), "  Also: ", "    ")
         if most_fixes is None or number < most_fixes:
             for step, fix in enumerate(first.fix):
                 lines += _wrap(fix.text, "  " if step else "  Fix: ", "  ")

@@ -10,16 +10,16 @@ from msgspec.structs import replace
 from envcheck.model.findings import Finding, Fix
 from envcheck.model.report import Report
 from envcheck.model.words import listed
-from envcheck.render.groups import heading, worst_first
+from envcheck.render.groups import heading
 from envcheck.render.markup import block, code, folded, prose, table
 from envcheck.render.safe import printable
-from envcheck.render.text import MARKS
-from envcheck.render.wording import notes, sentence, title
+from envcheck.render.wording import notes, noteworthy, sentence, title
 
 # The most that GitHub takes in a comment.
 COMMENT_LIMIT = 65_536
 # Well under the 4,096 bytes a line that a terminal takes when text is pasted into it.
 _JSON_LINE = 900
+_LABELS = {"fail": "Failure", "warn": "Warning", "skip": "Note"}
 
 
 def render(report: Report, environment: Sequence[tuple[str, str]] = ()) -> str:
@@ -38,11 +38,10 @@ def _sections(
     most_evidence: int | None,
     every_check: bool,
 ) -> Iterator[str]:
-    findings = [replace(f, evidence=f.evidence[:most_evidence]) for f in report.findings]
-    problems = [finding for finding in worst_first(findings) if finding.is_problem]
+    findings, shown = report.findings, noteworthy(report, most_evidence)
     yield f"## {title(report)}"
     yield " ".join([f"Made by envcheck {prose(report.envcheck)}.", *map(prose, notes(report))])
-    yield from _problems(problems)
+    yield from _problems(shown)
     if ignored := [finding for finding in findings if finding.ignored]:
         yield "### Ignored"
         yield "\n".join(f"- {code(f.check)}: {prose(sentence(f))}" for f in ignored)
@@ -56,16 +55,16 @@ def _sections(
     if report.options.command not in ("fleet", "diff"):
         yield folded(
             "Facts, for <code>envcheck check --from FILE</code>",
-            block(_data(replace(report, findings=problems)), "json"),
+            block(_data(replace(report, findings=[f for f in shown if f.is_problem])), "json"),
         )
 
 
 def _problems(problems: list[Finding]) -> Iterator[str]:
     explained: list[list[Fix]] = []
     for finding in problems:
-        yield f"### {MARKS[finding.status]} {prose(heading(finding))}: {code(finding.cause or '')}"
-        label = "Failure" if finding.status == "fail" else "Warning"
-        yield f"**{label}:** {prose(sentence(finding))}"
+        cause = f": {code(finding.cause)}" if finding.cause else ""
+        yield f"### {prose(heading(finding))}{cause}"
+        yield f"**{_LABELS[finding.status]}:** {prose(sentence(finding))}"
         if finding.nodes:
             yield f"**Nodes:** {prose(listed(finding.nodes, most=16))}"
         if finding.evidence:

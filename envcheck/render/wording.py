@@ -1,13 +1,27 @@
-"""Phrases that the formats for sharing have in common."""
+"""What the formats for sharing have in common."""
+
+from msgspec.structs import replace
 
 from envcheck.model.findings import Finding
 from envcheck.model.report import Report
 from envcheck.model.words import listed
-from envcheck.render.groups import tally
+from envcheck.render.groups import tally, worst_first
 
 
 def title(report: Report) -> str:
     return f"envcheck {report.options.command}: {tally(report)}"
+
+
+def noteworthy(report: Report, most_evidence: int | None) -> list[Finding]:
+    """The problems, worst first, and a log's error even if no cause explains it.
+
+    What a log says is never shortened: it is what a maintainer asks for first.
+    """
+    return [
+        f if f.area == "log" else replace(f, evidence=f.evidence[:most_evidence])
+        for f in worst_first(report.findings)
+        if f.is_problem or (f.area == "log" and f.evidence and not f.ignored)
+    ]
 
 
 def sentence(finding: Finding) -> str:

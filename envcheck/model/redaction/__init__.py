@@ -49,7 +49,7 @@ class Redactor:
     @property
     def hidden(self) -> list[str]:
         """The kinds of text that were replaced."""
-        return sorted(self._hidden)
+        return sorted(self._hidden, key=str.lower)
 
     def text(self, text: str) -> str:
         return text if text in _keywords() else self._pattern.sub(self._placeholder, text)

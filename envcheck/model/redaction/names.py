@@ -32,12 +32,14 @@ _SHARED_FOLDER = re.compile(r"/(?:tmp|var|var/tmp|opt|home|usr(?:/.*)?|s?bin|dev
 _NAME = r"[^\W_][\w.-]{0,62}(?<![.-])"
 _DOMAIN = r"[a-z0-9-]{1,63}(?:\.[a-z0-9-]{1,63}){0,6}"
 _USERS = re.compile(
-    rf"/(?:home|users)/({_NAME})"
     # WSL puts the Windows profile on PATH, and its name may hold spaces.
-    r"|[/\\](?-i:Users)[/\\]([^/\\:\n]{1,64})[/\\]",
+    r"[/\\](?-i:Users)[/\\]([^/\\:\n]{1,64})[/\\]"
+    rf"|/(?:home|users)/({_NAME})",
     re.IGNORECASE,
 )
 _LOGIN = re.compile(rf"(?<![\w.+-])({_NAME})@(?=[a-z])(?-i:({_DOMAIN}))(?![\w@])", re.IGNORECASE)
+# A URL's credentials are hidden apart from its host; `symbol@libfoo.so` is a symbol's version.
+_NO_LOGIN = re.compile(r"://\S+|\bgit@|@lib[\w+-]{1,64}\.so")
 _HOSTS = re.compile(
     r"# Running on ([\w.-]+)"  # the first line of a Kaldi job's log
     r"|\b(ip(?:-[0-9]{1,3}){4})\b"
@@ -52,7 +54,7 @@ def find(texts: list[str], facts: Facts, identity: Identity) -> Iterator[Private
     for text in texts:
         users += (name for match in _USERS.findall(text) for name in match if name)
         hosts += (name for match in _HOSTS.findall(text) for name in match if name)
-        for user, host in _LOGIN.findall(text):
+        for user, host in _LOGIN.findall(_NO_LOGIN.sub("", text)):
             if "." in host or user in users or host in hosts:
                 yield from _user(user, common=True)
                 hosts.append(host)
