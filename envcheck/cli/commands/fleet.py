@@ -1,0 +1,120 @@
+import os
+from typing import Annotated, Literal
+
+from typer import Argument, Context, Option
+
+from envcheck import engine
+from envcheck.cli.flags import CHECK_FLAGS, shared_flags
+from envcheck.cli.output import Output, replace_file
+from envcheck.fleet import live, names, remote, slurm, ssh, stored
+from envcheck.fleet.summary import summarize
+from envcheck.fleet.transport import words
+from envcheck.model.errors import UsageError
+from envcheck.model.options import Options
+from envcheck.model.report import Report
+from envcheck.probes.session import open_session
+from envcheck.render.fleet import screen
+
+INTERRUPTED = 130
+LIVE_ONLY = (
+    *("nodes", "via", "remote_command", "srun_args", "ssh_args", "fanout", "save"),
+    *("arch", "nvcc", "cxx", "cxxflags", "openfst", "kaldi", "recipe", "python"),
+)
+
+
+@shared_flags("fleet", *CHECK_FLAGS)
+def command(
+    options: Options,
+    output: Output,
+    context: Context,
+    more_files: Annotated[list[str] | None, Argument(metavar="[FILE]...", hidden=True)] = None,
+    files: Annotated[
+        list[str] | None,
+        Option("--from", metavar="FILE...", help="Sum up these saved reports; ask no node."),
+    ] = None,
+    nodes: Annotated[
+        list[str] | None,
+        Option(metavar="SET", help="Such as 'gpu[01-64]' or @group. Default: the Slurm job's."),
+    ] = None,
+    via: Annotated[
+        Literal["ssh", "slurm"] | None, Option(help="Default: slurm inside a job, else ssh.")
+    ] = None,
+    remote_command: Annotated[
+        str | None,
+        Option(metavar="COMMAND", help="envcheck on the nodes. Default: this installation."),
+    ] = None,
+    srun_args: Annotated[
+        str | None, Option(metavar="ARGS", help="For srun, such as '-p gpu -A lab'.")
+    ] = None,
+    ssh_args: Annotated[
+        str | None, Option(metavar="ARGS", help="For ssh, such as '-l admin'.")
+    ] = None,
+    fanout: Annotated[
+        int | None, Option(metavar="N", min=1, help="Nodes at a time. Default: 64.")
+    ] = None,
+    save: Annotated[
+        str | None, Option(metavar="DIR", help="Keep each node's report as DIR/NODE.json.")
+    ] = None,
+) -> int:
+    """Which of my nodes is broken, or unlike the rest?"""
+    engine.validate(options)
+    if more_files and not files:
+        raise UsageError(f"unexpected {more_files[0]!r}: give --nodes SET, or --from FILE...")
+    if files:
+        for flag in LIVE_ONLY:
+            if context.params[flag]:
+                raise UsageError(f"--{flag.replace('_', '-')} is for nodes, and --from asks none")
+        with output.progress() as progress:
+            found = stored.read_nodes([*files, *(more_files or [])], options, progress)
+        return _show(summarize(found, options), output)
+
+    pattern = ",".join(nodes) if nodes else slurm.allocation()
+    if pattern is None:
+        raise UsageError("name the nodes, as in --nodes 'gpu[01-64]', or give --from FILE...")
+    via = via or ("slurm" if srun_args or (slurm.allocation() and not ssh_args) else "ssh")
+    if ssh_args if via == "slurm" else srun_args:
+        raise UsageError(f"--via {via} takes --{'srun' if via == 'slurm' else 'ssh'}-args alone")
+    hosts = names.expand(pattern)
+    program = words(remote_command or "", "--remote-command") or remote.this_installation()
+    argv = [*program, *remote.check_arguments(options)]
+    deadline = remote.node_deadline(options)
+    saver = _Saver(save)
+    with output.progress() as progress, open_session(progress):
+        if via == "ssh":
+            plan = ssh.plan(hosts, argv, words(ssh_args or "", "--ssh-args"))
+        else:
+            site = words(srun_args or "", "--srun-args")
+            plan = slurm.plan(hosts, argv, site, wait=options.deadline(), deadline=deadline)
+        answers = live.ask(plan._replace(fanout=fanout or plan.fanout), deadline, progress, saver)
+    status = _show(summarize(answers.nodes, options), output)
+    if saver.error:
+        raise saver.error
+    return INTERRUPTED if answers.interrupted else status
+
+
+def _show(report: Report, output: Output) -> int:
+    if output.format != "text":
+        return output.report(report)
+    output.lines(screen(report, verbose=output.verbose))
+    return report.exit_code
+
+
+class _Saver:
+    """Writes reports as they come in. A failure waits, so that the summary is not lost with it."""
+
+    def __init__(self, folder: str | None) -> None:
+        self.folder = folder
+        self.error: UsageError | None = None
+        if folder:
+            try:
+                os.makedirs(folder, exist_ok=True)
+            except OSError as error:
+                raise UsageError(f"cannot make the folder {folder}: {error.strerror}") from None
+
+    def __call__(self, node: str, report: Report) -> None:
+        if self.folder:
+            path = os.path.join(self.folder, f"{node}.json")
+            try:
+                replace_file(path, report.to_json())
+            except OSError as error:
+                self.error = UsageError(f"cannot write {path}: {error.strerror}")

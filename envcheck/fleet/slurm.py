@@ -1,0 +1,85 @@
+"""Reaching nodes through Slurm. Each gets its own srun, so that none can hold up the others."""
+
+import math
+import os
+import re
+
+from envcheck.fleet import slurm_nodes
+from envcheck.fleet.nodes import Silent
+from envcheck.fleet.slurm_nodes import Offer
+from envcheck.fleet.transport import Plan, need_program
+from envcheck.model.findings import Fix
+from envcheck.model.record import Missing
+from envcheck.model.shell import command
+
+FANOUT = 64
+# Behind a job that waits, even one for a free node waits for the scheduler's next pass, 3 s away.
+SHORTEST_WAIT = 8
+GPU_FLAG = re.compile(r"--gres(=|$)|--gpus|--tres-per|-G")
+# srun reads these as options. A job sets them for all its nodes, and a step here is one task.
+GPU_VARIABLES = (
+    *("SLURM_GRES", "SLURM_GPUS", "SLURM_GPUS_PER_NODE", "SLURM_GPUS_PER_TASK"),
+    *("SLURM_GPUS_PER_SOCKET", "SLURM_TRES_PER_TASK", "SLURM_NTASKS_PER_GPU"),
+)
+LAYOUT_VARIABLES = ("SLURM_NTASKS_PER_NODE", "SLURM_DISTRIBUTION", "SLURM_LABELIO")
+UNATTENDED = ("--job-name=envcheck", "--quiet", "--quit-on-interrupt", "--input=none", "--mpi=none")
+
+
+def allocation() -> str | None:
+    """The nodes of the job that we run in, if any."""
+    return os.environ.get("SLURM_JOB_NODELIST") if "SLURM_JOB_ID" in os.environ else None
+
+
+def plan(
+    nodes: list[str], remote: list[str], arguments: list[str], *, wait: float, deadline: float
+) -> Plan:
+    need_program("srun", "slurm")
+    wait = max(SHORTEST_WAIT, math.ceil(wait))
+    site_picks_gpus = any(map(GPU_FLAG.match, arguments))
+    if job := allocation() and os.environ["SLURM_JOB_ID"]:
+        offers = slurm_nodes.in_job(job, wait)
+        unset = (f"--unset={name}" for name in (*GPU_VARIABLES, *LAYOUT_VARIABLES))
+        srun, request = ["env", *unset, "srun"], ["--overlap", "--cpu-bind=none"]
+    else:
+        offers = slurm_nodes.in_cluster(wait)
+        site_picks_gpus |= any(map(os.getenv, GPU_VARIABLES))
+        srun, request = ["srun"], [f"--time={math.ceil(deadline / 60)}"]
+
+    refused, runs = [], {}
+    for node in nodes:
+        offer = _offer(node, offers, job)
+        if isinstance(offer, Silent):
+            refused.append(offer)
+            continue
+        defaults = list(request)
+        if offer.partition and "SLURM_PARTITION" not in os.environ:
+            defaults.append(f"--partition={offer.partition}")
+        # Most sites show a task only the GPUs that it asked for.
+        if offer.gpus and not site_picks_gpus:
+            defaults.append(f"--gres=gpu:{offer.gpus}")
+        # srun keeps the last value that it gets for an option.
+        one_task = ["--nodes=1", "--ntasks=1", f"--nodelist={node}"]
+        runs[node] = [*defaults, *arguments, *one_task, *remote]
+
+    def by_hand(node: str) -> Fix:
+        text = "Try it by hand; --srun-args takes your site's partition, account or GPUs"
+        return Fix(text, command(["srun", *runs[node]]))
+
+    srun += [*UNATTENDED, f"--immediate={wait}"]
+    launchers = {node: [*srun, *run] for node, run in runs.items()}
+    return Plan(launchers, refused, FANOUT, wait, by_hand)
+
+
+def _offer(node: str, offers: dict[str, Offer] | Missing, job: str | None) -> Offer | Silent:
+    if isinstance(offers, Missing):
+        fix = Fix("See whether Slurm's controller answers", command(["scontrol", "ping"]))
+        return Silent(node, str(offers), fix)
+    if node not in offers and job:
+        return Silent(node, f"not a node of job {job}", Fix("Check it from outside the job"))
+    if node not in offers:
+        fix = Fix("Compare the name with Slurm's", command(["sinfo", "--all", "--Node"]))
+        return Silent(node, "Slurm lists no such node", fix)
+    if refusal := offers[node].refusal:
+        text = "See why Slurm gives it no jobs; --via ssh checks it all the same"
+        return Silent(node, refusal, Fix(text, command(["scontrol", "show", "node", node])))
+    return offers[node]

@@ -1,0 +1,71 @@
+"""Reports that were gathered some other way."""
+
+import os
+from collections import Counter
+from pathlib import PurePath
+from typing import Any
+
+from envcheck.engine.reports import REJUDGING, replay
+from envcheck.fleet.nodes import Node, Silent, digest
+from envcheck.model.errors import UsageError
+from envcheck.model.findings import Fix
+from envcheck.model.options import Options
+from envcheck.model.record import storable
+from envcheck.model.report import Report
+from envcheck.model.storage import read_report
+from envcheck.probes.session import Progress
+
+MACHINE_COMMANDS = ("check", "report", "health", "bench")
+WRITE_AGAIN = Fix("Have the node write its report again", "envcheck check --format json")
+
+
+def read_nodes(paths: list[str], options: Options, progress: Progress) -> list[Node]:
+    """A file that holds no report stands for a node that gave none, unless no file holds one."""
+    paths = list({os.path.realpath(path): path for path in paths}.values())
+    for path in paths:
+        if path != "-" and not os.path.lexists(path):
+            raise UsageError(f"cannot read {path}: No such file or directory")
+        if os.path.isdir(path):
+            raise UsageError(f"{path} is a folder: name its reports, as in {path}/*.json")
+    given = {key: getattr(options, key) for key in REJUDGING}
+    changes = {key: value for key, value in given.items() if value != getattr(Options(), key)}
+    nodes: list[Node] = []
+    for path in paths:
+        progress("fleet", f"{len(nodes)} of {len(paths)} reports", len(nodes) / len(paths))
+        nodes.append(_read_node(path, changes))
+    if isinstance(nodes[0], Silent) and all(isinstance(node, Silent) for node in nodes):
+        raise UsageError(nodes[0].reason)
+    hosts = Counter(node.name for node in nodes)
+    by_file = _file_names(paths)
+    # A file's name must not take the place of another report's host.
+    names = [
+        node.name if node.name and hosts[node.name] == 1 else name
+        for node, name in zip(nodes, by_file, strict=True)
+    ]
+    taken = Counter(names)
+    return [
+        node._replace(name=name if taken[name] == 1 else storable(path))
+        for node, name, path in zip(nodes, names, paths, strict=True)
+    ]
+
+
+def _read_node(path: str, changes: dict[str, Any]) -> Node:
+    try:
+        report = read_report(path)
+        if report.options.command not in MACHINE_COMMANDS:
+            raise UsageError(f"{path} is the output of `{report.options.command}`, not of a node")
+        return digest(_host(report), replay(report, changes))
+    except UsageError as error:
+        return Silent("", storable(str(error)), WRITE_AGAIN)
+
+
+def _host(report: Report) -> str:
+    system = report.facts.system
+    return system.hostname if system and "host names" not in report.redacted else ""
+
+
+def _file_names(paths: list[str]) -> list[str]:
+    """`gpu01` for gpu01.json, and for gpu01/report.json too."""
+    files = [PurePath(storable(path)) for path in paths]
+    stems = Counter(file.stem for file in files)
+    return [file.stem if stems[file.stem] == 1 else file.parent.name or file.name for file in files]

@@ -1,0 +1,127 @@
+"""From many nodes to one report, which gives each cause once. A pure function."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
+
+from envcheck.engine.judge import _ignored
+from envcheck.fleet.nodes import Answered, Node, Silent
+from envcheck.fleet.peers import compare
+from envcheck.model.findings import Finding, Fix
+from envcheck.model.options import Options
+from envcheck.model.record import map_text, storable
+from envcheck.model.report import Report, overall_status
+from envcheck.render.groups import worst_first
+from envcheck.render.nodesets import fold
+
+# A finding, and the node that it is about.
+Sighting = tuple[str, Finding]
+
+
+def summarize(nodes: list[Node], options: Options) -> Report:
+    nodes = sorted(nodes, key=lambda node: _natural(node.name))
+    answered = [node for node in nodes if isinstance(node, Answered)]
+    groups: dict[tuple[str | None, ...], list[Sighting]] = {}
+    for node in nodes:
+        for finding in _findings(node):
+            about = finding.cause or finding.ignored or finding.check
+            groups.setdefault((finding.status, about), []).append((node.name, finding))
+    findings = [*map(_merge, groups.values()), *compare(answered)]
+    findings = [_ignored(f) if f.cause in options.ignore else f for f in findings]
+    findings = worst_first([*_verdicts(nodes, findings), *findings])
+    status = overall_status(findings, strict=options.strict)
+    return Report(status=status, findings=findings, options=map_text(options, storable))
+
+
+def _natural(name: str) -> list[str]:
+    """Sorts gpu9 before gpu10."""
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
+
+
+def _findings(node: Node) -> Iterator[Finding]:
+    if isinstance(node, Silent):
+        yield Finding(
+            check="fleet.report",
+            status="fail",
+            cause="node-unreachable",
+            summary=node.reason,
+            fix=[node.fix],
+        )
+        return
+    if node.stray_text:
+        summary = f"passed over what it printed besides its report: {node.stray_text}"
+        yield Finding(check="fleet.stray-text", status="skip", summary=summary, headline=True)
+    # A check that fails on one GPU has not passed on that node.
+    troubled = {finding.check for finding in node.findings if finding.is_problem}
+    yield from (f for f in node.findings if f.is_problem or f.check not in troubled)
+
+
+def _merge(sightings: list[Sighting]) -> Finding:
+    """One finding in the words that most nodes use. The others' words are its evidence."""
+    first = sightings[0][1]
+    wordings: dict[tuple[str | None, str], dict[str, Finding]] = {}
+    for name, finding in sightings:
+        subject = finding.subject if first.is_problem else None
+        wordings.setdefault((subject, finding.summary), {})[name] = finding
+    variants = sorted(wordings.values(), key=len, reverse=True)
+    example, usual = next(iter(variants[0].items()))
+    nodes = list(dict.fromkeys(name for name, _ in sightings))
+    if not usual.is_problem:
+        summary = usual.summary if len(variants) == 1 else f"as on {example}: {usual.summary}"
+        shown = usual.area == "fleet" or usual.ignored is not None
+        return replace(
+            usual, subject=None, summary=summary, evidence=[], bars=[], headline=shown, nodes=nodes
+        )
+    if len(variants) == 1:
+        merged = usual
+    elif usual.cause == "node-unreachable":
+        merged = replace(usual, summary="gave no report", evidence=_listed(variants))
+    else:
+        merged = replace(usual, evidence=[*_listed(variants), *usual.evidence])
+    return replace(merged, fix=_fixes(sightings), bars=[], nodes=nodes)
+
+
+def _listed(variants: list[dict[str, Finding]]) -> list[str]:
+    lines = []
+    for by_node in variants:
+        finding = next(iter(by_node.values()))
+        subject = finding.subject if finding.subject not in (None, *finding.summary.split()) else ""
+        lines.append(": ".join(filter(None, [fold(by_node), subject, finding.summary])))
+    return lines
+
+
+def _fixes(sightings: list[Sighting], most: int = 3) -> list[Fix]:
+    """A command for one node can be wrong on another, so each says where it belongs."""
+    remedies: dict[tuple[Fix, ...], list[str]] = {}
+    for name, finding in sightings:
+        remedies.setdefault(tuple(finding.fix), []).append(name)
+    if len(remedies) == 1:
+        return list(*remedies)
+    # Of remedies that differ only in their commands, one will do as the pattern.
+    patterns: dict[tuple[str, ...], list[Fix]] = {}
+    for steps, names in sorted(remedies.items(), key=lambda item: -len(item[1])):
+        if steps:
+            placed = replace(steps[0], text=f"For {fold(names)}: {steps[0].text}")
+            patterns.setdefault(tuple(step.text for step in steps), [placed, *steps[1:]])
+            if len(patterns) == most:
+                break
+    return [step for steps in patterns.values() for step in steps]
+
+
+def _verdicts(nodes: list[Node], findings: Iterable[Finding]) -> Iterator[Finding]:
+    """Accounts for the nodes that no problem names."""
+    troubled = {name for f in findings if f.is_problem for name in f.nodes or ()}
+    sound: list[str] = []
+    unjudged: list[str] = []
+    for node in nodes:
+        if node.name not in troubled:
+            passed = isinstance(node, Answered) and any(f.status == "pass" for f in node.findings)
+            (sound if passed else unjudged).append(node.name)
+    if sound:
+        yield Finding(check="fleet.nodes", status="pass", summary="ok", headline=True, nodes=sound)
+    if unjudged:
+        summary = "nothing could be judged"
+        yield Finding(
+            check="fleet.nodes", status="skip", summary=summary, headline=True, nodes=unjudged
+        )

@@ -1,0 +1,34 @@
+"""What ssh and Slurm have in common."""
+
+import shlex
+import shutil
+from collections.abc import Callable
+from typing import NamedTuple
+
+from envcheck.fleet.nodes import Silent
+from envcheck.model.errors import UsageError
+from envcheck.model.findings import Fix
+
+
+class Plan(NamedTuple):
+    # For each node, the local command that runs envcheck there.
+    launchers: dict[str, list[str]]
+    # The nodes that it is no use asking.
+    refused: list[Silent]
+    fanout: int
+    # How long a launcher may take to get there.
+    start_seconds: float
+    # How to look into a node that gave no report.
+    by_hand: Callable[[str], Fix]
+
+
+def words(text: str, flag: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise UsageError(f"cannot read {flag} {text!r}: {str(error).lower()}") from None
+
+
+def need_program(name: str, via: str) -> None:
+    if shutil.which(name) is None:
+        raise UsageError(f"--via {via} needs {name}, which is not on PATH")
