@@ -1,5 +1,63 @@
-from envcheck.model.record import Record
+from envcheck.model.record import NOT_RECORDED, Missing, Record
+
+
+class JobProcess(Record, frozen=True):
+    """One process, over the part of the watch that it lived through."""
+
+    pid: int
+    name: str
+    # CPU time for each second: 1.0 is one busy core.
+    cores: float = 0.0
+    # The shares of the samples that found it runnable, and waiting for a disk.
+    runnable: float = 0.0
+    disk_wait: float = 0.0
+    stopped: bool = False
+    whole_watch: bool = True
+    # Bytes read and written, through any descriptor or page fault. None if it would not say.
+    io_bytes: int | None = None
+    # Whether its open files and mappings could be read, which takes its owner or root.
+    readable: bool = True
+    # The GPU device files that it has open, such as "nvidia0" or "dxg".
+    devices: list[str] = []
+    # Of libcuda and the CUDA runtime, those that it has mapped.
+    libraries: list[str] = []
+
+
+class JobGpu(Record, frozen=True):
+    """A GPU of the machine while the job was watched."""
+
+    label: str
+    name: str = ""
+    # The mean over the watch, in percent, of all its users together.
+    utilization: int | None = None
+    exclusive: bool = False
+    # The job's CUDA_VISIBLE_DEVICES leaves it out.
+    hidden: bool = False
+    # Whether NVML listed its processes, whether the job was among them, and how many others were.
+    lists_processes: bool = False
+    holds_job: bool = False
+    others: int = 0
+    # The most that the job held there, in bytes.
+    job_memory: int | None = None
+
+
+class Headroom(Record, frozen=True):
+    """The nearest limit on the job's host memory, and the bytes left below it."""
+
+    # "cgroup", "address space" or "machine".
+    limit: str
+    free: int
 
 
 class Job(Record, frozen=True):
-    pass
+    seconds: float
+    # The process that was named comes first, then its descendants.
+    processes: list[JobProcess]
+    gpus: list[JobGpu] | Missing = NOT_RECORDED
+    # NVML numbers processes as the host does. False in a container and on WSL.
+    host_pids: bool = True
+    # Whether the job's /dev has any GPU device file that we know of.
+    device_files: bool = True
+    # The resident bytes of all its processes, a value a sample.
+    memory: list[int] = []
+    headroom: Headroom | None = None
