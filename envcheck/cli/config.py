@@ -24,7 +24,7 @@ KEYS_OF: dict[Command, tuple[str, ...]] = {
     "fleet": KEYS,
     "health": ("require", "ignore", "strict", "timeout"),
     "bench": ("python", "timeout"),
-    "inspect": ("arch",),
+    "inspect": ("arch", "ignore", "strict", "timeout"),
 }
 
 

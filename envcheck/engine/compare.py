@@ -73,11 +73,13 @@ def _traits(a: Report, b: Report) -> Iterator[tuple[str, Finding]]:
     for name, trait in (left | right).items():
         if name not in left or name not in right:
             side = "A" if name in left else "B"
-            found = skip(f"{name} is recorded only in {side}: {trait.value}", subject=name)
+            found = skip(
+                f"{name}: {trait.value} in {side}, and not recorded in the other", subject=name
+            )
         elif _INCIDENTAL.sub("", left[name].value) == _INCIDENTAL.sub("", right[name].value):
-            found = ok(f"{name} is the same: {trait.value}", subject=name)
+            found = ok(f"{name}: {trait.value} in both", subject=name)
         else:
-            summary = f"{name} differs"
+            summary = f"{name}: {left[name].value} in A, but {right[name].value} in B"
             values = f"A: {left[name].value}", f"B: {right[name].value}"
             found = warn("reports-differ", summary, *values, subject=name)
         yield trait.area, found

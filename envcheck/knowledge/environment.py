@@ -5,12 +5,13 @@ Nothing here changes from one minute to the next, as temperature, free memory an
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from envcheck.knowledge.architectures import capability_text
 from envcheck.knowledge.requirements import COMPUTE_MODES
 from envcheck.model.facts import Facts
 from envcheck.model.facts.driver import Gpu
+from envcheck.model.facts.python import Framework, FrameworkName
 from envcheck.model.facts.toolchain import Compiler
 from envcheck.model.record import Missing, known
 from envcheck.model.words import GIB
@@ -49,7 +50,7 @@ def _joined(*parts: object) -> str:
 
 def _tallied(values: Iterable[str]) -> str:
     counts = sorted(Counter(values).items())
-    return "; ".join(f"{count} × {value}" for value, count in counts) or NONE
+    return "; ".join(f"{count} × {value}" for value, count in counts)
 
 
 def _absent(facts: Facts, field: str) -> bool:
@@ -71,13 +72,12 @@ def _driver(facts: Facts) -> Iterator[Trait]:
     if (driver := facts.driver) is None:
         return
     version = known(driver.version)
-    yield Trait("driver", "Driver", version or "no answer")
     module = facts.kernel and facts.kernel.module_version
-    if module and module != version:
-        yield Trait("driver", "Kernel module", module)
+    other = module and module != version and f"kernel module {module}"
+    yield Trait("driver", "Driver", _joined(version or "gives no version", other))
     if cuda := known(driver.cuda_version):
         yield Trait("driver", "Driver's CUDA", cuda)
-    yield Trait("gpu", "GPUs", _tallied(map(_gpu, driver.gpus)))
+    yield Trait("gpu", "GPUs", _tallied(map(_gpu, driver.gpus)) or "the driver lists none")
     codes = [code for gpu in driver.visible_gpus if (code := known(gpu.compute_mode)) is not None]
     if modes := sorted({COMPUTE_MODES.get(code, str(code)) for code in codes}):
         yield Trait("gpu", "Compute mode", _joined(*modes))
@@ -144,9 +144,16 @@ def _kaldi(facts: Facts) -> Iterator[Trait]:
             yield Trait("recipe", launcher.variable, launcher.value or "empty")
 
 
+def _framework(found: Framework) -> str:
+    build = f"CUDA {found.cuda}" if found.cuda else found.build == "cpu" and "CPU only"
+    return _joined(f"{found.distribution} {found.version}", build)
+
+
 def _python(facts: Facts) -> Iterator[Trait]:
     if python := facts.python:
-        yield Trait("python", "CuPy", _joined(*python.cupy) or NONE)
+        for name in get_args(FrameworkName):
+            builds = [_framework(found) for found in python.frameworks if found.name == name]
+            yield Trait("python", name, "; ".join(builds) or NONE, tabled=bool(builds))
 
 
 def _variables(facts: Facts) -> Iterator[Trait]:

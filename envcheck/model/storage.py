@@ -15,9 +15,12 @@ EXAMPLE = os.path.join(os.path.dirname(__file__), "example.json")
 
 # `jq --sort-keys` puts "envcheck" first.
 _OPENING = r'\{\s*"(?:schema|envcheck)"\s*:'
-_ANYWHERE = re.compile(_OPENING)
-# Log lines that a report quotes never start a line, so they cannot pose as its data.
-_STARTING_A_LINE = re.compile(rf"^(?={_OPENING})", re.MULTILINE)
+_STARTS = (
+    # Log lines that a report quotes never start a line, so they cannot pose as its data.
+    re.compile(rf"^(?={_OPENING})", re.MULTILINE),
+    re.compile(_OPENING),
+    re.compile(r"\A\{"),  # JSON alone, with its keys in any order
+)
 # JSON needs none of this at the start of a line; replies, editors and web pages put it there.
 _MARGIN = re.compile(r"^[> \t\xa0\ufeff]+", re.MULTILINE)
 
@@ -48,7 +51,7 @@ def read_report(source: str) -> Report:
 def parse_report(text: str) -> Report:
     """The report in `text`, as stored. Markdown keeps all facts, but only the problem findings."""
     text = _MARGIN.sub("", text.replace("\r\n", "\n").replace("\r", "\n"))
-    pattern = _STARTING_A_LINE if _STARTING_A_LINE.search(text) else _ANYWHERE
+    pattern = next((start for start in _STARTS if start.search(text)), _STARTS[0])
     report, position = None, 0
     while opening := pattern.search(text, position):
         document, position = _document_at(text, opening.start())

@@ -1,5 +1,6 @@
 """The screen of `diff`."""
 
+from envcheck.model.findings import Finding
 from envcheck.model.report import Report
 from envcheck.model.words import counted, listed
 from envcheck.render.text import MARKS, STYLES, Line
@@ -15,8 +16,7 @@ def screen(report: Report, *, verbose: bool) -> list[Line]:
     differences = [finding for finding in report.findings if finding.is_problem]
     for finding in report.findings if verbose else differences:
         style = STYLES[finding.status]
-        cause = f" [{finding.cause}]" if finding.check == "diff.verdict" else ""
-        lines.append(Line(f"{MARKS[finding.status]} ", sentence(finding) + cause, f"bold {style}"))
+        lines.append(Line(f"{MARKS[finding.status]} ", _title(finding), f"bold {style}"))
         lines += (Line("    ", evidence) for evidence in finding.evidence)
     if len(lines) > 3:
         lines.append(Line("", ""))
@@ -29,3 +29,9 @@ def screen(report: Report, *, verbose: bool) -> list[Line]:
     if one_sided := [f.subject or "" for f in report.findings if f.status == "skip"]:
         lines.append(Line("", f"Recorded in only one, so not compared: {listed(one_sided)}."))
     return lines
+
+
+def _title(finding: Finding) -> str:
+    if finding.check == "diff.verdict":
+        return f"{sentence(finding)} [{finding.cause}]"
+    return finding.subject if finding.subject and finding.evidence else finding.summary

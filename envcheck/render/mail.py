@@ -9,7 +9,7 @@ from envcheck.model.words import listed
 from envcheck.render.continuation import continued
 from envcheck.render.groups import heading
 from envcheck.render.safe import printable
-from envcheck.render.wording import notes, noteworthy, sentence, title
+from envcheck.render.wording import measured, notes, noteworthy, sentence, title
 
 WIDTH = 72
 LINES = 64
@@ -29,7 +29,7 @@ def render(report: Report, environment: Sequence[tuple[str, str]], *, verbose: b
             ],
             *_problems(noteworthy(report, most_evidence), most_fixes),
             list(_environment(environment, verbose)),
-            list(_rest(report.findings)),
+            list(_rest(report)),
         ]
         text = "\n\n".join("\n".join(section) for section in sections if section) + "\n"
         if text.count("\n") <= LINES:
@@ -72,14 +72,12 @@ def _environment(rows: Sequence[tuple[str, str]], verbose: bool) -> Iterator[str
         yield from _wrap(f"{name:<{_NAME_WIDTH - 1}} {value}", rest=" " * _NAME_WIDTH)
 
 
-def _rest(findings: list[Finding]) -> Iterator[str]:
+def _rest(report: Report) -> Iterator[str]:
+    findings = report.findings
     if passed := dict.fromkeys(heading(f) for f in findings if f.status == "pass"):
         troubled = {heading(finding) for finding in findings if finding.is_problem}
         yield from _wrap(", ".join(h for h in passed if h not in troubled), "Passed: ", "  ")
-    for finding in findings:
-        if finding.area == "speed" and finding.status == "pass" and finding.headline:
-            yield from _wrap(sentence(finding), "Speed: ", "  ")
-            break
+    yield from _wrap(measured(report), "Measured: ", "  ")
     ignored = dict.fromkeys(finding.ignored for finding in findings if finding.ignored)
     yield from _wrap(", ".join(ignored), "Ignored: ", "  ")
     reasons: dict[str, dict[str, None]] = {}

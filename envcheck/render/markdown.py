@@ -13,7 +13,7 @@ from envcheck.model.words import listed
 from envcheck.render.groups import heading
 from envcheck.render.markup import block, code, folded, prose, table
 from envcheck.render.safe import printable
-from envcheck.render.wording import notes, noteworthy, sentence, title
+from envcheck.render.wording import measured, notes, noteworthy, sentence, title
 
 # The most that GitHub takes in a comment.
 COMMENT_LIMIT = 65_536
@@ -48,6 +48,8 @@ def _sections(
     if environment:
         yield "### Environment"
         yield table(("What", "Found"), [(prose(name), prose(value)) for name, value in environment])
+    if speed := measured(report):
+        yield f"**Measured:** {prose(speed)}"
     if every_check:
         yield folded(f"All {len(findings)} findings", _every_check(findings))
     else:

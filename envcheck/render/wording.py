@@ -32,6 +32,12 @@ def sentence(finding: Finding) -> str:
     return f"{subject}: {finding.summary}"
 
 
+def measured(report: Report) -> str:
+    """What was timed and found in order, which no problem would otherwise mention."""
+    timed = (sentence(f) for f in report.findings if f.bars and f.status == "pass")
+    return listed(timed, most=2)
+
+
 def notes(report: Report) -> list[str]:
     """What a reader must know before trusting the rest."""
     found = ["A staged example: these facts describe no real machine."] * report.staged
