@@ -14,6 +14,9 @@ from envcheck.model.facts import Facts
 from envcheck.model.findings import Finding, Fix
 from envcheck.model.options import Options
 
+# Areas whose fixes another area's module words.
+SHARED = {"compiler": "toolkit", "proof": "toolkit"}
+
 
 def advise(findings: list[Finding], facts: Facts, options: Options) -> list[Finding]:
     case = Case(findings, facts, options)
@@ -26,7 +29,7 @@ def advise(findings: list[Finding], facts: Facts, options: Options) -> list[Find
 
 
 def _fixes(finding: Finding, case: Case) -> list[Fix]:
-    module = f"envcheck.advice.{finding.area}"
+    module = f"envcheck.advice.{SHARED.get(finding.area, finding.area)}"
     if finding.cause != "internal-error" and importlib.util.find_spec(module):
         exact: list[Fix] = importlib.import_module(module).fixes(finding, case)
         if exact:

@@ -1,6 +1,13 @@
+from functools import cached_property
+from typing import TYPE_CHECKING
+
 from envcheck.model.facts import Facts
+from envcheck.model.facts.host import System
 from envcheck.model.findings import Finding
 from envcheck.model.options import Options
+
+if TYPE_CHECKING:
+    from envcheck.advice.plan import Plan
 
 
 class Case:
@@ -11,6 +18,15 @@ class Case:
         self.facts = facts
         self.options = options
 
+    @cached_property
+    def plan(self) -> "Plan | None":
+        from envcheck.advice.plan import make_plan  # `health` has no use for its tables
+
+        return make_plan(self.facts, self.findings)
+
+    @property
+    def system(self) -> System:
+        return self.facts.system or System()
+
     def as_root(self, *argv: str) -> list[str]:
-        root = self.facts.system is not None and self.facts.system.root
-        return list(argv) if root else ["sudo", *argv]
+        return list(argv) if self.system.root else ["sudo", *argv]

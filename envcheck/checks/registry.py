@@ -22,6 +22,8 @@ AREAS: dict[Command, tuple[str, ...]] = {
     "job": ("job",),
 }
 
+# "both" needs the toolchain and a GPU, so either profile leaves it out.
+Side = Literal["build", "run", "both"]
 CheckFunction = Callable[..., Finding | Iterable[Finding] | None]
 F = TypeVar("F", bound=CheckFunction)
 
@@ -30,7 +32,7 @@ class Check(NamedTuple):
     id: str
     function: CheckFunction
     after: tuple[str, ...]
-    side: Literal["build", "run"] | None
+    side: Side | None
     headline: bool
     blocks_on: tuple[str, ...]
 
@@ -46,7 +48,7 @@ def check(
     check_id: str,
     *,
     after: str | tuple[str, ...] = (),
-    side: Literal["build", "run"] | None = None,
+    side: Side | None = None,
     headline: bool = False,
     blocks_on: tuple[str, ...] = (),
 ) -> Callable[[F], F]:

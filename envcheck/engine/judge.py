@@ -52,6 +52,7 @@ class _Judge:
         self.options = options
         # For each check, what stops those after it: the finding at the root, by GPU or for all.
         self.blocks: dict[str, dict[str | None, Finding]] = {}
+        self.gpu_faults: dict[tuple[str | None, ...], Finding] = {}
         self.explained: set[tuple[str, Missing]] = set()
 
     def findings(self) -> list[Finding]:
@@ -59,7 +60,7 @@ class _Judge:
         for entry in select(self.options):
             found = list(self.run(entry))
             if is_shown(entry, self.options):
-                shown += found
+                shown += map(self.said_once, found)
         # A probe's bug must surface even if every check could do without its fact.
         bugs = ((name, why) for name, why in self.facts.missing.items() if why.why == "bug")
         return shown + [replace(_bug_finding(why), check=f"envcheck.{name}") for name, why in bugs]
@@ -108,6 +109,16 @@ class _Judge:
             if found.status == "fail" or found.cause in entry.blocks_on:
                 self.blocks.setdefault(entry.id, {}).setdefault(label, found)
             yield found
+
+    def said_once(self, found: Finding) -> Finding:
+        """A GPU's fault can show when idle, in the kernel and in the benchmark. It is one fault."""
+        if not found.is_problem or found.area not in ("gpu", "proof", "speed"):
+            return found
+        first = self.gpu_faults.setdefault((found.subject, found.status, found.cause), found)
+        if first.check == found.check:
+            return found
+        again = skip(f"seen again: {found.summary}", *found.evidence, subject=found.subject)
+        return replace(again, check=found.check, blocked_by=first.check)
 
     def blocker(self, entry: Check, label: str | None) -> Finding | None:
         for earlier in entry.after:

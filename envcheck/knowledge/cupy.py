@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from envcheck.knowledge.versions import Version
+from envcheck.knowledge.versions import Version, release
+from envcheck.model.facts.driver import Driver, Gpu
 
 # CUDA major: the oldest and newest capability that its CuPy wheel and cuBLAS serve.
 _CAPABILITIES = {13: (75, 999), 12: (50, 999), 11: (35, 90)}
@@ -18,6 +19,13 @@ def cupy_major(capabilities: Iterable[int], driver_cuda: Version) -> int | None:
     wanted = list(capabilities)
     fitting = (m for m in _CAPABILITIES if all(cupy_suits(m, c, driver_cuda) for c in wanted))
     return next(fitting, None)
+
+
+def some_cupy_suits(driver: Driver, gpu: Gpu) -> bool:
+    """True too where the GPU or the driver is unknown: trying it will tell."""
+    if not isinstance(gpu.capability, int) or not isinstance(driver.cuda_version, str):
+        return True
+    return cupy_major([gpu.capability], release(driver.cuda_version)) is not None
 
 
 def cupy_requirements(major: int) -> list[str]:

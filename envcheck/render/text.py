@@ -31,27 +31,28 @@ def plain(lines: Sequence[Line]) -> str:
 def screen(report: Report, *, verbose: bool = False) -> list[Line]:
     groups = by_heading(report.findings)
     width = max([9, *map(len, groups)]) + 4
+    of_machine = report.options.command in ("check", "bench", "report")
     lines = []
     if report.staged:
         lines += [Line("", "A staged example: these facts describe no real machine."), Line("", "")]
     for title, findings in groups.items():
         status = worst_first(findings)[0].status
-        first, *rest = _group(findings, " " * width, verbose)
+        first, *rest = _group(findings, " " * width, verbose, of_machine)
         lead = f"{MARKS[status]} {title}".ljust(width)
         lines += [first._replace(lead=lead, lead_style=f"bold {STYLES[status]}"), *rest]
     return [*lines, Line("", ""), *_closing(report)]
 
 
-def _group(findings: list[Finding], indent: str, verbose: bool) -> Iterator[Line]:
+def _group(findings: list[Finding], indent: str, verbose: bool, of_machine: bool) -> Iterator[Line]:
     if verbose:
         for finding in findings:
             text = f"{MARKS[finding.status]} {finding.check}: {_sentence(finding)}"
             yield Line(indent, text, style=STYLES[finding.status])
             yield from _details(finding, indent + "  ", most=None)
     else:
-        shown = [finding for finding in findings if finding.is_problem or finding.headline]
+        shown = _on_screen(findings, of_machine)
         explained: list[list[Fix]] = []
-        for finding in shown or worst_first(findings)[:1]:
+        for finding in shown:
             text = _sentence(finding)
             if finding.blocked_by:
                 text = f"not checked until {finding.blocked_by} passes"
@@ -62,6 +63,15 @@ def _group(findings: list[Finding], indent: str, verbose: bool) -> Iterator[Line
                 yield from _details(finding, indent, most=EVIDENCE_SHOWN)
                 explained += [finding.fix] if finding.fix else []
     yield from _chart([bar for finding in findings for bar in finding.bars], indent)
+
+
+def _on_screen(findings: list[Finding], of_machine: bool) -> list[Finding]:
+    # A blocked check or a skip with a fix is told elsewhere: at its blocker, or in the last lines.
+    shown = [f for f in findings if f.is_problem or (f.headline and not f.blocked_by and not f.fix)]
+    if of_machine and any(finding.is_problem for finding in shown):
+        # Next to a cross, a pass would read as the fault. The line that names a GPU stays.
+        shown = [f for f in shown if f.status != "pass" or f.subject == heading(f)]
+    return shown or worst_first(findings)[:1]
 
 
 def _sentence(finding: Finding) -> str:

@@ -38,6 +38,8 @@ def cuda_failure(gpu: Gpu, action: str, error: Missing) -> Finding:
     # Drivers before 515 refuse with "invalid device".
     if error.code in (UNAVAILABLE, INVALID_DEVICE) and is_exclusive(gpu):
         return warn("gpu-busy-exclusive", f"{summary}: it is exclusive and taken", str(error))
+    if "shared libraries" in error.detail:
+        return fail("cuda-library-missing", summary, str(error))
     return fail(CUDA_CAUSES.get(error.code or 0, "cuda-init-failed"), summary, str(error))
 
 

@@ -10,7 +10,7 @@ from envcheck.model.facts.openfst import OpenFst, OpenFstProof
 from envcheck.model.facts.python import PythonEnv, PythonLibraries
 from envcheck.model.facts.recipe import Queue, Recipe
 from envcheck.model.facts.speed import Speed
-from envcheck.model.facts.toolchain import Compilers, KernelRun, Proof, Targets, Toolkits
+from envcheck.model.facts.toolchain import Compilers, KernelRun, Proof, Purpose, Targets, Toolkits
 from envcheck.model.record import Missing, Record
 
 
@@ -23,6 +23,7 @@ class Facts(Record, frozen=True):
     driver: Driver | None = None
     contexts: list[Context] | None = None
     targets: Targets | None = None
+    purpose: Purpose | None = None
     toolkits: Toolkits | None = None
     compilers: Compilers | None = None
     proof: Proof | None = None

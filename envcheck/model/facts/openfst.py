@@ -31,9 +31,10 @@ class OpenFst(Record, frozen=True):
     found_via: str
     include_dir: str | None = None
     header_traits: list[Trait] = []
-    # Whether the headers use C++17's library, and what C++20 removed from it.
-    headers_need_cxx17: bool = False
-    headers_reject_cxx20: bool = False
+    # 1.7.6 to 1.7.9: "symbol-view" holds from C++17 on, and C++20 does not compile.
+    headers_follow_standard: bool = False
+    # Found only through the Kaldi tree around the current folder, so none of its code is run.
+    read_only: bool = False
     # The one that a link will take comes first.
     libraries: list[FstLibrary] = []
     runtimes: list[Runtime] = []

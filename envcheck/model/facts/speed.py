@@ -33,9 +33,12 @@ class GpuSpeed(Record, frozen=True):
 
 class Speed(Record, frozen=True):
     python: str
-    # The distribution and its version, such as "cupy-cuda13x 14.2.0", if one is installed.
-    cupy: str | None = None
+    has_pip: bool = True
+    has_cupy: bool = False
+    cupy_version: str | None = None
     threads: int = 1
+    # CPU time over wall time, which is far below `threads` where others use the CPU too.
+    cores_used: float | None = None
     blas: str | None = None
     cpu: list[Timing] = []
     cpu_error: Missing | None = None

@@ -13,13 +13,24 @@ class Targets(Record, frozen=True):
     named: bool = False
 
 
+class Purpose(Record, frozen=True):
+    """What the toolchain is for, which decides how much its faults weigh."""
+
+    kaldi_named: bool = False
+    kaldi_compiles_cuda: bool = False
+    # A sound CUDA build of this framework is installed, and runs without any toolkit.
+    prebuilt_framework: str | None = None
+
+
 class Toolkit(Record, frozen=True):
     # The path by which it was first found, which may be a wrapper or a link.
     nvcc: str
     # The folder that holds the real bin/nvcc. Two paths to one toolkit share it.
     root: str
-    # "--nvcc", "kaldi.mk", "PATH", a variable's name, "conda", "wheel" or "search".
+    # "--nvcc", "Kaldi", "PATH", a variable's name, "conda", "wheel" or "search".
     found_via: list[str]
+    # Whether nvcc itself confirmed `root`, which it cannot without a host compiler.
+    root_confirmed: bool = False
     # Such as "13.0.88".
     version: str | Missing = NOT_RECORDED
     # What it lacks to compile anything: "cicc", "cuda_runtime.h", "nvcc.profile".
@@ -31,6 +42,14 @@ class Toolkit(Record, frozen=True):
     # The host compiler that it will call, and what chose it.
     host_compiler: str = "gcc"
     host_compiler_via: str = "PATH"
+
+    @property
+    def is_sound(self) -> bool:
+        return isinstance(self.version, str) and not self.missing_parts
+
+    def is_same(self, other: "Toolkit") -> bool:
+        both_confirmed = self.root_confirmed and other.root_confirmed
+        return self.version == other.version and (self.root == other.root or not both_confirmed)
 
 
 class Toolkits(Record, frozen=True):
@@ -68,8 +87,8 @@ class Compilers(Record, frozen=True):
     cuda_host: Compiler | None = None
     # The one that builds C++ against OpenFst and Kaldi.
     cxx: Compiler | None = None
-    # Versioned compilers on PATH, such as "g++-11", for advice to choose from.
-    installed: list[str] = []
+    # Other versions of g++, known by their names alone, for advice to choose from.
+    installed: list[Compiler] = []
 
 
 class Proof(Record, frozen=True):

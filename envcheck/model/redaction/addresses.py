@@ -9,7 +9,10 @@ from envcheck.model.redaction.private import Private
 _V4_START, _V4_END = r"(?<![0-9])(?<![0-9]\.)", r"(?!\.?[0-9])"
 _V4 = re.compile(rf"{_V4_START}[0-9]{{1,3}}(?:\.[0-9]{{1,3}}){{3}}{_V4_END}")
 # Global, local and link-local addresses alone, since C++ has names such as face::add.
-_V6 = re.compile(r"(?<!\w)(?:[23][0-9a-f]|f[cde])[0-9a-f]{2}(?::[0-9a-f]{0,4}){1,6}:[0-9a-f]{1,4}(?!\w)", re.IGNORECASE)
+_V6 = re.compile(
+    r"(?<!\w)(?:[23][0-9a-f]|f[cde])[0-9a-f]{2}(?::[0-9a-f]{0,4}){1,6}:[0-9a-f]{1,4}(?!\w)",
+    re.IGNORECASE,
+)
 
 _BEFORE_ADDRESS = re.compile(
     r"(?://|@|(?<![a-z])(?:ip|inet|host|addr|address|server|peer|proxy|nfs|net|ssh|ping"

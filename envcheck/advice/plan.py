@@ -1,0 +1,124 @@
+"""The one combination of driver, toolkit and compiler that all fixes lead to."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from envcheck.knowledge import releases, toolchain
+from envcheck.knowledge.architectures import parse_arch
+from envcheck.knowledge.kaldi import ToolkitLimits, toolkit_limits
+from envcheck.knowledge.toolchain import cuda_release
+from envcheck.knowledge.versions import Version, numbers, release
+from envcheck.model.facts import Facts
+from envcheck.model.facts.toolchain import Compiler, Compilers, Toolkit, Toolkits
+from envcheck.model.findings import Finding
+from envcheck.model.record import known
+
+OLDEST_GCC = 4
+
+
+class Plan(NamedTuple):
+    """A toolkit or compiler that has yet to be installed has no `found_via`."""
+
+    toolkit: Toolkit
+    compiler: Compiler
+    changes_toolkit: bool
+    changes_compiler: bool
+    # The driver branch to upgrade to, if the present driver will not do.
+    driver: int | None
+
+    @property
+    def cuda(self) -> Version:
+        return cuda_release(self.toolkit)
+
+
+def make_plan(facts: Facts, findings: Sequence[Finding]) -> Plan | None:
+    """The fewest installs, then the fewest changes. None if nothing serves every GPU."""
+    return _Planner(facts, findings).best()
+
+
+class _Planner:
+    def __init__(self, facts: Facts, findings: Sequence[Finding]) -> None:
+        self.toolkits = facts.toolkits or Toolkits()
+        compilers = facts.compilers or Compilers()
+        present = compilers.cuda_host or compilers.cxx
+        self.compiler = present if present and not present.error else None
+        self.installed_gccs = compilers.installed
+        self.archs = [parse_arch(arch) for arch in facts.targets.archs] if facts.targets else []
+        driver_cuda = known(facts.driver.cuda_version) if facts.driver else None
+        self.driver_cuda = release(driver_cuda) if driver_cuda else None
+        last = filter(None, (releases.last_driver_branch(arch.number) for arch in self.archs))
+        self.last_driver = min(last, default=None)
+        host_glibc = known(facts.host.glibc) if facts.host else None
+        self.glibc = numbers((self.compiler and self.compiler.glibc) or host_glibc or "")
+        self.kaldi = toolkit_limits(facts.kaldi) if facts.kaldi else ToolkitLimits()
+        self.proved = facts.proof is not None and facts.proof.error is None
+        self.causes = {f.cause for f in findings if f.area in ("toolkit", "compiler", "proof")}
+
+    def best(self) -> Plan | None:
+        plans = [plan for toolkit in self.candidates() for plan in self.plans_with(toolkit)]
+        return min(plans, key=self.cost, default=None)
+
+    def candidates(self) -> Iterator[Toolkit]:
+        for toolkit in self.toolkits.found:
+            broken = toolkit is self.toolkits.chosen and "nvcc-broken" in self.causes
+            if toolkit.is_sound and not broken:
+                yield toolkit
+        for row in releases.releases():
+            yield Toolkit("", "", [], version=row.cuda)
+
+    def plans_with(self, toolkit: Toolkit) -> Iterator[Plan]:
+        cuda = cuda_release(toolkit)
+        is_present = toolkit is self.toolkits.chosen
+        if any(toolchain.builds_for(toolkit, arch) is False for arch in self.archs):
+            return
+        if not self.kaldi.accepts(cuda):
+            return
+        if releases.header_clash(cuda, self.glibc, None) and not (is_present and self.proved):
+            return
+        oldest = numbers(releases.oldest_driver(cuda) or "0")[0]
+        if self.last_driver and oldest > self.last_driver:
+            return
+        driver = None
+        if self.driver_cuda and releases.driver_support(cuda, self.driver_cuda) == "none":
+            row = releases.find_release(cuda)
+            paired = numbers(row.driver)[0] if row else oldest
+            driver = min(paired, self.last_driver or paired)
+            if not driver:  # a toolkit newer than our tables
+                return
+        if compiler := next((c for c in self.compilers(toolkit) if self.suits(toolkit, c)), None):
+            yield Plan(toolkit, compiler, not is_present, compiler is not self.compiler, driver)
+
+    def compilers(self, toolkit: Toolkit) -> Iterator[Compiler]:
+        if self.compiler:
+            yield self.compiler
+        yield from self.installed_gccs
+        newest = toolchain.newest_compiler(toolkit, "gcc") or releases.releases()[-1].gcc
+        for major in range(newest, OLDEST_GCC - 1, -1):
+            # A distribution ships the last minor release.
+            yield Compiler([f"g++-{major}"], "", family="gcc", version=f"{major}.5")
+
+    def suits(self, toolkit: Toolkit, compiler: Compiler) -> bool:
+        cuda = cuda_release(toolkit)
+        version = numbers(compiler.version)
+        refused = self.kaldi.first_refused_gcc(cuda) if compiler.family == "gcc" else None
+        if refused and version >= (refused,):
+            return False
+        if toolkit is self.toolkits.chosen and self.compiler:
+            if compiler is self.compiler and self.proved:
+                return True
+            failed = self.causes & {"host-headers-incompatible", "host-compiler-unsupported"}
+            same_family = compiler.family == self.compiler.family
+            if failed and same_family and version[:1] >= numbers(self.compiler.version)[:1]:
+                return False
+        gcc = (*version, 5)[:2] if compiler.family == "gcc" else None
+        accepted = toolchain.accepts_compiler(toolkit, compiler) is not False
+        return accepted and not releases.header_clash(cuda, None, gcc)
+
+    def cost(self, plan: Plan) -> tuple[int, ...]:
+        new_driver = plan.driver is not None
+        installs = new_driver + (not plan.toolkit.found_via) + (not plan.compiler.found_via)
+        changes = new_driver + plan.changes_toolkit + plan.changes_compiler
+        beyond_driver = bool(self.driver_cuda and plan.cuda > self.driver_cuda)
+        newest_first = tuple(-part for part in plan.cuda)
+        # A new driver needs root and a reboot; a compiler is the smallest thing to add.
+        return installs, changes, new_driver, plan.changes_toolkit, beyond_driver, *newest_first

@@ -1,0 +1,53 @@
+"""Fixes for the benchmark: the CuPy that suits this GPU and driver."""
+
+from envcheck.advice.case import Case
+from envcheck.knowledge.cupy import cupy_major, cupy_requirements
+from envcheck.knowledge.versions import release
+from envcheck.model.facts.speed import Speed
+from envcheck.model.findings import Finding, Fix
+from envcheck.model.record import known
+from envcheck.model.shell import command
+
+
+def fixes(finding: Finding, case: Case) -> list[Fix]:
+    speed, driver = case.facts.speed, case.facts.driver
+    if speed is None or driver is None:
+        return []
+    if finding.cause == "gpu-slower-than-cpu":
+        slowed = {"gpu-overheating": "heat", "gpu-power-brake": "power brake"}
+        for other in case.findings:
+            if other.subject == finding.subject and other.cause in slowed:
+                return [
+                    Fix(
+                        f"Deal with its {slowed[other.cause]} first, then measure again.",
+                        "envcheck bench",
+                    )
+                ]
+    capabilities = [gpu.capability for gpu in driver.cuda_gpus if isinstance(gpu.capability, int)]
+    major = cupy_major(capabilities, release(known(driver.cuda_version) or ""))
+    if major is None or not capabilities:
+        return []
+    if finding.check == "speed.cupy" and not speed.has_cupy:
+        text = "To measure it, install the CuPy for this GPU and driver"
+        text += " (it needs Python 3.13 or older):" if major == 11 else ":"
+        return [Fix(text, _pip(speed, "install", *cupy_requirements(major)))]
+    if finding.cause == "cuda-library-missing":
+        python = case.facts.python
+        names = " ".join(python.cupy) if python else ""
+        built_for = next((m for m in (13, 12, 11) if f"cuda{m}x" in names), major)
+        return [
+            Fix(
+                "Install cuBLAS beside CuPy.",
+                _pip(speed, "install", cupy_requirements(built_for)[1]),
+            )
+        ]
+    if finding.cause in ("driver-too-old", "no-kernel-image", "cupy-broken"):
+        text = "Uninstall this CuPy, then install the one for this GPU and driver."
+        return [Fix(text, _pip(speed, "install", *cupy_requirements(major)))]
+    return []
+
+
+def _pip(speed: Speed, *arguments: str) -> str:
+    if speed.has_pip:
+        return command([speed.python, "-m", "pip", *arguments])
+    return command(["uv", "pip", *arguments, "--python", speed.python])

@@ -1,0 +1,52 @@
+"""The cause of a failed proof. Only our own small programs are built, so few errors can occur."""
+
+import re
+from collections.abc import Sequence
+
+# The first pattern that matches any line wins.
+_ANY_BUILD = (
+    (r"No space left|quota exceeded", "disk-full"),
+    (r"Killed|out of memory|memory exhausted|Cannot allocate memory", "host-out-of-memory"),
+    (r"(GLIBCXX|CXXABI)_[\d.]+", "libstdcxx-too-old"),
+    (r"GLIBC_[\d.]+", "glibc-too-old"),
+)
+KERNEL_ERRORS = (
+    *_ANY_BUILD,
+    (r"unsupported (GNU|clang) version|libc\+\+ is not supported", "host-compiler-unsupported"),
+    (
+        r"Unsupported gpu architecture|not defined for option 'gpu-name'",
+        "arch-unsupported-by-toolkit",
+    ),
+    (r"Unsupported \.version", "nvcc-broken"),
+    (
+        r"host compiler properties|cannot execute .cc1plus|cannot find .(ld|as).",
+        "host-compiler-missing",
+    ),
+    (
+        r"cannot find -lcuda|(cuda_runtime|crt/\w+)\.h: No such|(cicc|ptxas|nvlink|fatbinary): ",
+        "nvcc-broken",
+    ),
+    (
+        r"(include/c\+\+|/usr/include|/bits/|/sysroot/|/lib/gcc/)\S*?[(:]\d+.*error",
+        "host-headers-incompatible",
+    ),
+)
+OPENFST_ERRORS = (
+    *_ANY_BUILD,
+    (r"fst/\S+: No such file|fst/\S+ file not found|libfst\S*: cannot open", "openfst-missing"),
+    (r"cannot open shared object", "library-missing"),
+    (
+        r"(string_view|shared_mutex)\W.*\bnot\b|named .(string_view|shared_mutex)",
+        "cxx-standard-too-old",
+    ),
+    (r"no type named .(const_)?pointer. in", "cxx-standard-too-new"),
+    (r"undefined (reference|symbol).*(fst::|FLAGS_)", "openfst-version-mismatch"),
+    (r"undefined (reference|symbol)\W+(to\W+)?std::", "libstdcxx-too-old"),
+)
+
+
+def cause_of(lines: Sequence[str], errors: Sequence[tuple[str, str]]) -> str | None:
+    matches = (
+        cause for pattern, cause in errors if any(re.search(pattern, line) for line in lines)
+    )
+    return next(matches, None)

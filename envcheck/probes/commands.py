@@ -1,0 +1,43 @@
+"""Commands and flags as users give them, made ready to run from another folder."""
+
+import os
+import shlex
+from itertools import takewhile
+
+from envcheck.model.errors import UsageError
+from envcheck.model.facts.kaldi import Kaldi
+from envcheck.model.options import Options
+
+
+def absolute(word: str) -> str:
+    """A path made absolute. A bare name is left for PATH to resolve."""
+    return os.path.abspath(os.path.expanduser(word)) if "/" in word else word
+
+
+def words(text: str, source: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise UsageError(f"cannot read {source}: {error}") from None
+
+
+def command_words(text: str, source: str) -> list[str]:
+    """Such as `ccache g++ -m64`. An unquoted path with spaces is taken whole."""
+    parts = [text] if os.path.isfile(text) else words(text, source)
+    if not parts:
+        raise UsageError(f"{source} is empty")
+    return [word if word.startswith("-") else absolute(word) for word in parts]
+
+
+def named_compiler(options: Options, kaldi: Kaldi | None) -> tuple[list[str], str] | None:
+    """The compiler that the user or their Kaldi tree names, and which of them did."""
+    if options.cxx is not None:
+        return command_words(options.cxx, "--cxx"), "--cxx"
+    if kaldi and kaldi.toolchain.cxx:
+        return kaldi.toolchain.cxx, "Kaldi"
+    return None
+
+
+def compiler_itself(command: list[str]) -> str:
+    """`g++` in `ccache g++ -m64`: nvcc's -ccbin takes neither a launcher nor flags."""
+    return [command[0], *takewhile(lambda word: not word.startswith("-"), command)][-1]

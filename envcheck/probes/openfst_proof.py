@@ -1,0 +1,36 @@
+"""Linking and running a program that writes and reads an FST."""
+
+import os
+
+from envcheck.knowledge.openfst import standard_flag
+from envcheck.model.facts.openfst import OpenFst, OpenFstProof
+from envcheck.model.facts.toolchain import Compilers
+from envcheck.model.options import Options
+from envcheck.model.record import Missing
+from envcheck.probes import programs, traits
+from envcheck.probes.child import run
+
+
+@traits("linking against OpenFst", side="build", slow=True)
+def probe(options: Options, openfst: OpenFst, compilers: Compilers) -> OpenFstProof | Missing:
+    compiler = compilers.cxx
+    if openfst.read_only:
+        return Missing("not asked", "a tree that is only nearby is not run; name it with --kaldi")
+    if compiler is None or compiler.error or not openfst.include_dir or not openfst.libraries:
+        return Missing("not asked", "there is no working compiler, or OpenFst is incomplete")
+    library = openfst.libraries[0].path
+    folder = os.path.dirname(library)
+    command = [
+        *compiler.command,
+        *compiler.flags,
+        *filter(None, [standard_flag(openfst, compiler)]),
+        *("-O0", "-w", f"-I{openfst.include_dir}", "fst.cc", "-o", "fst", library, f"-L{folder}"),
+        *("-Xlinker", "-rpath", "-Xlinker", folder, "-ldl", "-pthread"),
+    ]
+    ran = programs.build("fst.cc", command, options.deadline(programs.BUILD_SECONDS))
+    if isinstance(ran, Missing):
+        return ran
+    if ran.error:
+        return OpenFstProof(command, "build", ran.error, programs.complaints(ran))
+    ran = run([programs.built("fst")], options.deadline())
+    return OpenFstProof(command, "run", ran.error, programs.complaints(ran))
