@@ -26,15 +26,15 @@ _ESCAPED = {
 @check("log.cause", headline=True)
 def cause(logs: Logs) -> Iterator[Finding]:
     """Names the root cause that the logs show, or else their first error."""
-    for diagnosis in logs.diagnoses:
-        cause = causes().get(diagnosis.cause)  # a later release may have written these facts
+    for cause_id, diagnosis in logs.diagnoses.items():
+        known = causes().get(cause_id)  # a later release may have written these facts
         yield finding(
             "fail" if diagnosis.fatal else "warn",
-            diagnosis.cause,
+            cause_id,
             diagnosis.summary,
             *_quoted(diagnosis.excerpt, "the same cause"),
             _oddities(diagnosis.details.get("path", "")),
-            cause.explanation if cause else None,
+            known.explanation if known else None,
             subject=diagnosis.excerpt.path if "/" in diagnosis.excerpt.path else None,
         )
     if logs.unexplained:

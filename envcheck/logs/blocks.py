@@ -1,6 +1,7 @@
 """Cuts a log into overlapping blocks of clean text, so that memory stays flat."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 
 from envcheck.model.facts.logs import Quote
@@ -11,13 +12,22 @@ MARGIN = 4096
 REACH = 300
 # Colour and cursor codes, and the links that gcc puts on its options.
 _ESCAPES = re.compile(rb"\x1b(?:\[[0-9;?]*[A-Za-z]|\]8;;[^\a\x1b\n]*(?:\a|\x1b\\)|\(B)")
+# A colour code as a pager shows it, or as it is left when pasting loses its escape character.
+_PASTED_COLOUR = re.compile(rb"(?:\^\[|\xef\xbf\xbd|\xe2\x90\x9b)?\[(?:[0-9;]{0,12}m|K)")
+_PASTED_RESET = re.compile(rb"\[0{0,2}m(?:[^a-z]|$)")
 
 
 def _clean(chunk: bytes) -> bytes:
+    """Each step asks first, as looking for one byte costs next to nothing."""
+    chunk = chunk.removeprefix(BOM_UTF8)
     if b"\0" in chunk:
         chunk = chunk.replace(b"\0", b"")
     if b"\x1b" in chunk:
         chunk = _without_escapes(chunk)
+    elif _PASTED_RESET.search(chunk, 0, 4 * MARGIN):
+        chunk = _PASTED_COLOUR.sub(b"", chunk)
+    if b"\xc2" in chunk:
+        chunk = chunk.replace("\N{NO-BREAK SPACE}".encode(), b" ")
     if b"\r" in chunk:
         chunk = chunk.replace(b"\r\n", b"\n")
     return chunk
@@ -58,7 +68,7 @@ class Block:
     def quotes(self, start: int, end: int) -> list[Quote]:
         found = []
         for line in self.text[start:end].split(b"\n"):
-            if text := line.decode("utf-8-sig", errors="replace").strip():
+            if text := line.decode(errors="replace").strip():
                 found.append(Quote(self._first_line + self.raw.count(b"\n", 0, start), text))
             start += len(line) + 1
         return found

@@ -9,10 +9,11 @@ import re2
 
 from envcheck.knowledge.signatures import common
 
-# A space also stands for a no-break space, or a line break with the `> ` of a quoted mail.
-_GAP = r"(?:(?:[ \t]|\xc2\xa0|\n[>|]*)+)"
-# Any quotation marks or none: straight, escaped, typographic, or as HTML writes them.
-_QUOTE = r"(?:(?:\\*[\x27\x22`]|\xe2\x80[\x98-\x9f]|&(?:quot|#39);)*)"
+# A space also stands for a line break, with the `> ` of a quoted mail.
+_GAP = r"(?:(?:[ \t]|\n[>|]*)+)"
+# Any quotation marks or none: straight, escaped or typographic.
+_QUOTE = r"(?:(?:\\*[\x27\x22`]|\xe2\x80[\x98-\x9f])*)"
+_LINE_END = re.compile(r"(?<!\\)\$")
 _TERM = re.compile(r"\{([A-Z_]+)\}")
 
 
@@ -21,12 +22,14 @@ def _expand(pattern: str) -> str:
 
 
 def _translate(pattern: str) -> bytes:
-    return ("(?im)" + _expand(pattern).replace(" ", _GAP).replace('"', _QUOTE)).encode()
+    plain = _LINE_END.sub(r"[\\t\\x20]*$", _expand(pattern))
+    return ("(?im)" + plain.replace(" ", _GAP).replace('"', _QUOTE)).encode()
 
 
 def _options(memory: int) -> Any:
     options = re2.Options()
     options.encoding = re2.Options.Encoding.LATIN1  # so that `.` matches a stray byte too
+    options.never_capture = True  # but for named groups
     options.log_errors = False
     options.max_mem = memory
     return options

@@ -4,6 +4,7 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
+from itertools import islice
 from typing import Any, NamedTuple
 
 from envcheck.knowledge.signatures import Signature, common, signatures
@@ -16,10 +17,11 @@ POINTER, SUCCESS, FAILURE = "{POINTER}", "{SUCCESS}", "{FAILURE}"
 NEAR_LINES = 6
 CONTEXT_LINES = 2
 MOST_POINTERS = 100
-# After this many harmless matches, a pattern is tried again only at the end of the log. A warning
+# After this many harmless matches, a pattern is tried again only in the log's tail. A warning
 # that is repeated a million times would otherwise take minutes.
-PATIENCE = 500
-THREADS = 3
+PATIENCE = 200
+TAIL = 32 << 10
+THREADS = 2
 
 
 class Hit(NamedTuple):
@@ -97,31 +99,33 @@ class Scan:
         """Takes a whole log, and gives its last block."""
         for block, patterns in _sifted(blocks):
             self._blocks += 1
-            self._examine(block, patterns)
+            for pattern in patterns:
+                self._examine(block, pattern)
         return block
 
     def feed_again(self, block: Block) -> None:
-        """Takes the last block in another form, but only for patterns that did not occur before."""
-        occurring = _everything().occurring(block.text)
-        self._examine(block, [pattern for pattern in occurring if pattern not in self.seen])
+        """Takes a guess at the last block's true form, for causes that have not shown so far."""
+        self._blocks += 1
+        known = {hit.cause for hit in self._hits.values()}
+        for pattern in _everything().occurring(block.text):
+            causes = {cause for cause, _ in _owners().get(pattern, ())}
+            if pattern not in self.seen and not causes & known:
+                self._examine(block, pattern)
 
-    def _examine(self, block: Block, patterns: list[str]) -> None:
-        for pattern in patterns:
-            self.seen.add(pattern)
-            if pattern == ERROR and not self.first_error:
-                for match in self._matches(ERROR, block):
-                    self.first_error = block.quotes(
-                        *block.lines_around(match.span(), CONTEXT_LINES)
-                    )
-                    break
-            elif pattern == POINTER and len(self.pointers) < MOST_POINTERS:
-                found = (_details(match)["log"] for match in self._matches(POINTER, block))
-                self.pointers |= dict.fromkeys(found)
-            for number, (cause, signature) in enumerate(_owners().get(pattern, ())):
-                if (pattern, number) not in self._hits and (
-                    hit := self._first_hit(pattern, cause, signature, block)
-                ):
-                    self._hits[pattern, number] = hit
+    def _examine(self, block: Block, pattern: str) -> None:
+        self.seen.add(pattern)
+        if pattern == ERROR and not self.first_error:
+            if match := next(self._matches(ERROR, block), None):
+                self.first_error = block.quotes(*block.lines_around(match.span(), CONTEXT_LINES))
+        elif pattern == POINTER:
+            for match in islice(self._matches(POINTER, block), MOST_POINTERS):
+                if len(self.pointers) < MOST_POINTERS:
+                    self.pointers[_details(match)["log"]] = None
+        for number, (cause, signature) in enumerate(_owners().get(pattern, ())):
+            if (pattern, number) not in self._hits and (
+                hit := self._first_hit(pattern, cause, signature, block)
+            ):
+                self._hits[pattern, number] = hit
 
     def _first_hit(
         self, pattern: str, cause: str, signature: Signature, block: Block
@@ -140,9 +144,12 @@ class Scan:
 
     def _matches(self, pattern: str, block: Block) -> Iterator[Any]:
         """The block's own matches, but for those in a harmless message."""
-        if self._tries[pattern] >= PATIENCE and not block.is_last:
-            return
-        for match in compiled(pattern).finditer(block.text, block.start):
+        start = block.start
+        if self._tries[pattern] >= PATIENCE:
+            if not block.is_last:
+                return
+            start = max(start, block.end - TAIL)
+        for match in compiled(pattern).finditer(block.text, start):
             if match.start() >= block.end:
                 return
             self._tries[pattern] += 1

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from envcheck.knowledge.signatures import common
+from envcheck.knowledge.signatures import explained_by
 from envcheck.logs.locate import logs_in, pointed_to
 from envcheck.logs.reading import STDIN, chunks
 from envcheck.logs.verdict import Verdict, read_log
@@ -36,13 +36,15 @@ class Survey:
             raise UsageError(f"cannot read {path}: {error.strerror}") from None
 
     def result(self) -> Logs:
-        causes = [cause for cause, (_, diagnosis) in self._diagnoses.items() if diagnosis.fatal]
-        fallout = {effect for cause in causes for effect in common().explains.get(cause, ())}
-        ranked = sorted(
-            self._diagnoses.values(),
-            key=lambda entry: (not entry[1].fatal, entry[1].cause in fallout, entry[0]),
-        )
-        diagnoses = [diagnosis for _, diagnosis in ranked]
+        fallout = explained_by(cause for cause, (_, each) in self._diagnoses.items() if each.fatal)
+
+        def rank(cause: str) -> tuple[bool, bool, int]:
+            vagueness, diagnosis = self._diagnoses[cause]
+            return not diagnosis.fatal, cause in fallout, vagueness
+
+        diagnoses = {
+            cause: self._diagnoses[cause][1] for cause in sorted(self._diagnoses, key=rank)
+        }
         return Logs(len(self._visited), diagnoses, self._unexplained, self._unread)
 
     def _add_folder(self, folder: str) -> None:
@@ -90,13 +92,13 @@ class Survey:
         return [vagueness for vagueness in found if vagueness is not None]
 
     def _keep(self, verdict: Verdict) -> None:
-        if diagnosis := verdict.diagnosis:
-            entry = verdict.vagueness, diagnosis
-            if earlier := self._diagnoses.get(diagnosis.cause):
+        if verdict.cause and verdict.diagnosis:
+            entry = verdict.vagueness, verdict.diagnosis
+            if earlier := self._diagnoses.get(verdict.cause):
                 vagueness, best = min(earlier, entry, key=lambda each: each[0])
                 excerpt = replace(best.excerpt, logs=earlier[1].excerpt.logs + 1)
                 entry = vagueness, replace(best, excerpt=excerpt)
-            self._diagnoses[diagnosis.cause] = entry
+            self._diagnoses[verdict.cause] = entry
         elif self._unexplained:
             self._unexplained = replace(self._unexplained, logs=self._unexplained.logs + 1)
         else:

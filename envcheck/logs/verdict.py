@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from typing import NamedTuple, get_args
 
-from envcheck.knowledge.signatures import Strength, common
+from envcheck.knowledge.signatures import Strength, explained_by
 from envcheck.logs.blocks import Block, blocks
-from envcheck.logs.pasting import restorations
 from envcheck.logs.scan import FAILURE, OWN_ERROR, SUCCESS, Hit, Scan
+from envcheck.logs.wrapping import restorations
 from envcheck.model.facts.logs import Diagnosis, Excerpt, Quote
 
 MOST_QUOTES = 3
@@ -16,6 +16,7 @@ _STRENGTHS = get_args(Strength)
 
 
 class Verdict(NamedTuple):
+    cause: str | None
     diagnosis: Diagnosis | None
     # 0 for the most specific wordings.
     vagueness: int
@@ -42,10 +43,10 @@ def _verdict(path: str, scan: Scan) -> Verdict:
     if OWN_ERROR in scan.seen and all(hit.in_warning for hit in hits):
         hits = []  # the program went on past them, and then failed for a reason of its own
     if not hits:
-        return Verdict(None, len(_STRENGTHS), first_error, list(scan.pointers))
+        return Verdict(None, None, len(_STRENGTHS), first_error, list(scan.pointers))
     root = _root(hits)
     diagnosis = _diagnosis(path, root, [hit for hit in hits if hit.cause == root.cause])
-    return Verdict(diagnosis, _vagueness(root), first_error, list(scan.pointers))
+    return Verdict(root.cause, diagnosis, _vagueness(root), first_error, list(scan.pointers))
 
 
 def _vagueness(hit: Hit) -> int:
@@ -54,8 +55,7 @@ def _vagueness(hit: Hit) -> int:
 
 def _root(hits: list[Hit]) -> Hit:
     """The first of the most specific, leaving out what another cause in the log explains."""
-    fatal = {hit.cause for hit in hits if hit.signature.strength != "warning"}
-    fallout = {effect for cause in fatal for effect in common().explains.get(cause, ())}
+    fallout = explained_by(hit.cause for hit in hits if hit.signature.strength != "warning")
     return min(hits, key=lambda hit: (hit.cause in fallout, _vagueness(hit)))
 
 
@@ -71,7 +71,6 @@ def _diagnosis(path: str, root: Hit, hits: list[Hit]) -> Diagnosis:
                 quotes.setdefault(quote.line, quote)
     signature, details = telling.signature, telling.details
     return Diagnosis(
-        cause=root.cause,
         summary=signature.says.format_map(details),
         excerpt=Excerpt(path, [quotes[line] for line in sorted(quotes)]),
         fatal=root.signature.strength != "warning",

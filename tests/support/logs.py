@@ -14,5 +14,4 @@ def diagnosis_of(log):
 
 
 def cause_of(log):
-    diagnosis = diagnosis_of(log)
-    return diagnosis and diagnosis.cause
+    return verdict_of(log).cause

@@ -1,5 +1,6 @@
 """How each cause is worded in logs. `common.toml` describes the notation."""
 
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -49,3 +50,8 @@ def signatures() -> dict[str, list[Signature]]:
     for file in sorted(Path(__file__).with_name("causes").glob("*.toml")):
         found |= msgspec.toml.decode(file.read_bytes(), type=dict[str, list[Signature]])
     return found
+
+
+def explained_by(causes: Iterable[str]) -> set[str]:
+    """The causes that are mere fallout where these show."""
+    return {effect for cause in causes for effect in common().explains.get(cause, ())}

@@ -15,7 +15,6 @@ class Excerpt(Record, frozen=True):
 
 
 class Diagnosis(Record, frozen=True):
-    cause: str
     summary: str
     excerpt: Excerpt
     # False where the log shows trouble but no failure.
@@ -28,8 +27,8 @@ class Diagnosis(Record, frozen=True):
 
 class Logs(Record, frozen=True):
     read: int = 0
-    # One a cause, the root cause first.
-    diagnoses: list[Diagnosis] = []
+    # By cause id, the root cause first.
+    diagnoses: dict[str, Diagnosis] = {}
     # The first error that no known cause explains, with the lines around it.
     unexplained: Excerpt | None = None
     # Logs in a folder, or named by another log, that could not be read: each with the reason.

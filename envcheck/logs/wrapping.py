@@ -1,24 +1,17 @@
-"""Undoes what terminals and mail programs do to a pasted log. Line numbers stay as they are."""
+"""Rejoins the lines that a terminal or a mail program wrapped. Line numbers stay as they are."""
 
 import re
 from collections.abc import Iterator
 from itertools import pairwise
 
 _QUOTING = re.compile(r"^(?:> ?)+", re.MULTILINE)
-_COLOUR_RESET = re.compile(r"\[0{0,2}m")
-# As a pager shows a colour code, or as it is left when its escape character is lost.
-_COLOUR = re.compile(r"(?:\^\[|\ufffd|\u241b)?\[(?:[0-9;]{0,12}m|K)")
 _TERMINAL_WIDTHS = range(40, 300)
 _MAIL_WIDTHS = range(40, 101)
 
 
 def restorations(pasted: bytes) -> Iterator[bytes]:
     """What the log may have been. Wrapping leaves no mark, so these are guesses."""
-    text = pasted.decode(errors="replace")
-    if _COLOUR_RESET.search(text):
-        text = _COLOUR.sub("", text)
-        yield text.encode()
-    lines = _QUOTING.sub("", text).split("\n")
+    lines = _QUOTING.sub("", pasted.decode(errors="replace")).split("\n")
     width = max(map(len, lines))
     if width in _TERMINAL_WIDTHS:
         yield _rejoined(lines, [len(line) == width for line in lines], "")
