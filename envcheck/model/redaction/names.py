@@ -23,7 +23,7 @@ _COMMON = re.compile(
     |fedora|fst|git|gnu|gpu|home|host|include|job|kaldi|kernel|kubernetes|lib|lib64|linux|linuxbrew
     |local|localhost|log|main|make|master|mkl|mnt|model|nobody|node|none|nouveau|nvcc|nvidia|openblas
     |opt|path|podman|public|queue|rocky|root|run|runner|search|server|share|shared|slurm|src|stubs
-    |system|test|tests|tmp|tools|train|user|users|usr|var|venv|wheel|work|worker|wsl|x86_64
+    |system|test|tests|tmp|tools|train|user|users|usr|var|venv|wheel|work|worker|workspace|wsl|x86_64
     |(?:cuda|cupy|gcc|clang|python|torch|pytorch|jax|tensorflow|openfst|ubuntu|sm)[-_.0-9]*""",
     re.VERBOSE | re.IGNORECASE,
 )
@@ -45,7 +45,7 @@ _HOSTS = re.compile(
     r"|\b(ip(?:-[0-9]{1,3}){4})\b"
 )
 # Where a path can begin: not inside another one, but straight after a flag such as -I.
-_PATH_START = r"(?:(?<![\w.~-])|(?<=-[ILB])|(?<=-isystem))"
+_PATH_START = r"(?:(?<![\w.~)}-])|(?<=-[ILB])|(?<=-isystem))"
 
 
 def find(texts: list[str], facts: Facts, identity: Identity) -> Iterator[Private]:
@@ -55,7 +55,9 @@ def find(texts: list[str], facts: Facts, identity: Identity) -> Iterator[Private
         users += (name for match in _USERS.findall(text) for name in match if name)
         hosts += (name for match in _HOSTS.findall(text) for name in match if name)
         for user, host in _LOGIN.findall(_NO_LOGIN.sub("", text)):
-            if "." in host or user in users or host in hosts:
+            if user.endswith(".q"):  # a Grid Engine queue on a host
+                hosts.append(host)
+            elif "." in host or user in users or host in hosts:
                 yield from _user(user, common=True)
                 hosts.append(host)
 
@@ -67,9 +69,10 @@ def find(texts: list[str], facts: Facts, identity: Identity) -> Iterator[Private
     for home in identity.homes:
         if home.startswith("/") and not _SHARED_FOLDER.fullmatch(home):
             yield Private(_home_kind(home), "~", home, _PATH_START, r"(?![\w-]|\.\w)")
-    for user in filter(None, users):
+            users.append(home.rpartition("/")[2])
+    for user in filter(None, dict.fromkeys(users)):
         yield from _user(user, common=is_common(user))
-    for host in filter(None, hosts):
+    for host in filter(None, dict.fromkeys(hosts)):
         yield from _host(host, texts, common=is_common(host.partition(".")[0]))
 
 
@@ -107,10 +110,14 @@ def _user(name: str, *, common: bool) -> Iterator[Private]:
 
 
 def _host(name: str, texts: list[str], *, common: bool) -> Iterator[Private]:
-    short = name.partition(".")[0]
+    short, _, domain = name.partition(".")
     host = Private("host names", "HOST_{}", name, WORD_START, WORD_END, True, short.lower())
     if "." in name:
         yield host
+    if "." in domain:
+        neighbours = re.compile(rf"[\w.-]{{1,128}}\.{re.escape(domain)}", re.IGNORECASE)
+        for other in (other for text in texts for other in neighbours.findall(text)):
+            yield host._replace(text=other, same_as=other.partition(".")[0].lower())
     if common:
         return
     if _is_slight(short):
