@@ -32,7 +32,8 @@ def _rebuild(archs: Sequence[str]) -> Fix:
 def loading_fixes(finding: Finding, binaries: Sequence[Binary], case: Case) -> list[Fix]:
     """For a finding of `judge_loading`. Empty where the catalogue's general fix is all there is."""
     loadings = (binary.loading for binary in binaries if binary.loading)
-    faults = [f for loading in loadings for f in loading.faults if cause_of(f) == finding.cause]
+    distinct = dict.fromkeys(fault for loading in loadings for fault in loading.faults)
+    faults = [fault for fault in distinct if cause_of(fault) == finding.cause]
     if not faults or finding.cause == "glibc-too-old":  # another glibc must never be put first
         return []
     first = faults[0]

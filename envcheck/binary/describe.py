@@ -104,8 +104,8 @@ def _describe_elf(path: str, file: elf.Elf, trial: LoadTrial | None) -> Binary |
         list(dynamic.needed),
         kind,
         code_hidden=not file.sections,
-        calls_cuda=_calls_cuda(file)
-        or any(family(n) in ("driver", "cuda") for n in dynamic.needed),
+        calls_cuda=any(family(n) in ("driver", "cuda") for n in dynamic.needed)
+        or _calls_cuda(file),
     )
     if trial and loads:
         binary = replace(binary, loading=trial.load(binary, file, dynamic))

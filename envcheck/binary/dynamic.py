@@ -5,21 +5,26 @@ from struct import Struct
 from typing import Any, NamedTuple
 
 from envcheck.binary.elf import ET_EXEC, PT_DYNAMIC, PT_INTERP, PT_LOAD, Elf
-from envcheck.binary.span import CorruptFile, Span, string_at
+from envcheck.binary.span import CorruptFile, string_at
 
 DT_NULL, DT_NEEDED, DT_STRTAB, DT_STRSZ, DT_SONAME, DT_RPATH = 0, 1, 5, 10, 14, 15
 DT_RUNPATH, DT_FLAGS_1, DT_VERDEF, DT_VERNEED = 29, 0x6FFFFFFB, 0x6FFFFFFC, 0x6FFFFFFE
+DT_AUXILIARY, DT_FILTER = 0x7FFFFFFD, 0x7FFFFFFF
 DF_1_NODEFLIB, DF_1_PIE = 0x800, 0x8000000
 VER_FLG_BASE, VER_FLG_WEAK = 1, 2
 PATH_MAX = 4096
-# Versions are numbered in 15 bits, and no linker comes near that many of anything else here.
-RECORD_LIMIT = 1 << 15
+# Room for 4,096 dynamic entries and as many symbol versions. Real files have under 200.
+RECORD_LIMIT = 1 << 12
+VERSIONS_LIMIT = 32 * RECORD_LIMIT
 
 
 class Dynamic(NamedTuple):
     interpreter: str | None = None
     soname: str | None = None
     needed: tuple[str, ...] = ()
+    # The libraries that it passes its symbols on to. An auxiliary one may be absent.
+    filtees: tuple[str, ...] = ()
+    auxiliaries: tuple[str, ...] = ()
     # Empty beside a RUNPATH, since the loader then ignores it.
     rpath: str | None = None
     runpath: str | None = None
@@ -37,12 +42,12 @@ def read_dynamic(elf: Elf) -> Dynamic:
     layout, table = elf.layout.dynamic, segments[PT_DYNAMIC]
     size = min(table.size // layout.size, RECORD_LIMIT) * layout.size
     tags: dict[int, int] = {}
-    needed = []
+    repeated: dict[int, list[int]] = {DT_NEEDED: [], DT_FILTER: [], DT_AUXILIARY: []}
     for tag, value in layout.iter_unpack(elf.span.read(table.offset, size, "the dynamic section")):
         if tag == DT_NULL:
             break
-        if tag == DT_NEEDED:
-            needed.append(value)
+        if tag in repeated:
+            repeated[tag].append(value)
         tags[tag] = value
     if DT_STRTAB not in tags or DT_STRSZ not in tags:
         raise CorruptFile("its dynamic section names no string table")
@@ -50,6 +55,9 @@ def read_dynamic(elf: Elf) -> Dynamic:
 
     def text(tag: int) -> str | None:
         return string_at(names, tags[tag]) if tag in tags else None
+
+    def libraries(tag: int) -> tuple[str, ...]:
+        return tuple([string_at(names, start, PATH_MAX) for start in repeated[tag]])
 
     interpreter = None
     if path := segments.get(PT_INTERP):
@@ -59,7 +67,9 @@ def read_dynamic(elf: Elf) -> Dynamic:
     return Dynamic(
         interpreter=interpreter,
         soname=text(DT_SONAME),
-        needed=tuple([string_at(names, start, PATH_MAX) for start in needed]),
+        needed=libraries(DT_NEEDED),
+        filtees=libraries(DT_FILTER),
+        auxiliaries=libraries(DT_AUXILIARY),
         rpath=None if DT_RUNPATH in tags else text(DT_RPATH),
         runpath=text(DT_RUNPATH),
         version_needs=tuple(_needs(elf, tags[DT_VERNEED], names) if DT_VERNEED in tags else ()),
@@ -78,34 +88,42 @@ def _offset(elf: Elf, address: int) -> int:
     raise CorruptFile("its dynamic section points outside its segments")
 
 
-def _chain(span: Span, layout: Struct, offset: int) -> Iterator[tuple[Any, ...]]:
-    """Records whose last field is the distance to the next, each led by its own offset."""
-    for _ in range(RECORD_LIMIT):
-        *fields, step = span.unpack(layout, offset, "a symbol version")
-        yield offset, *fields
-        if not step:
+def _version_table(elf: Elf, address: int) -> bytes:
+    """With whatever follows it, since only its records tell its length."""
+    offset = _offset(elf, address)
+    return elf.span.read(offset, min(elf.span.size - offset, VERSIONS_LIMIT), "symbol versions")
+
+
+def _chain(table: bytes, layout: Struct, offset: int = 0) -> Iterator[tuple[int, tuple[Any, ...]]]:
+    """Records whose last field is the distance to the next, each with its own offset."""
+    while offset + layout.size <= len(table):
+        record = layout.unpack_from(table, offset)
+        yield offset, record
+        if not record[-1]:
             return
-        offset += step
+        offset += record[-1]
     raise CorruptFile("its list of symbol versions has no end")
 
 
 def _needs(elf: Elf, address: int, names: bytes) -> list[tuple[str, str]]:
     need, version = Struct(elf.layout.order + "4xIII"), Struct(elf.layout.order + "4xH2xII")
+    table = _version_table(elf, address)
     found = []
-    for offset, library, first in _chain(elf.span, need, _offset(elf, address)):
+    for offset, (library, first, _) in _chain(table, need):
         file = string_at(names, library, PATH_MAX)
         found += [
             (flags, file, string_at(names, name, PATH_MAX))
-            for _, flags, name in _chain(elf.span, version, offset + first)
+            for _, (flags, name, _) in _chain(table, version, offset + first)
         ]
-        if len(found) > RECORD_LIMIT:
+        if len(found) * version.size > len(table):  # its records overlap
             raise CorruptFile("its list of symbol versions has no end")
     return [(file, name) for flags, file, name in found if not flags & VER_FLG_WEAK]
 
 
 def _definitions(elf: Elf, address: int, names: bytes) -> Iterator[str]:
-    definition, name = Struct(elf.layout.order + "2xH8xII"), Struct(elf.layout.order + "I")
-    for offset, flags, first in _chain(elf.span, definition, _offset(elf, address)):
+    definition, name = Struct(elf.layout.order + "2xH8xII"), Struct(elf.layout.order + "II")
+    table = _version_table(elf, address)
+    for offset, (flags, first, _) in _chain(table, definition):
         if not flags & VER_FLG_BASE:
-            (start,) = elf.span.unpack(name, offset + first, "a symbol version")
+            _, (start, _) = next(_chain(table, name, offset + first))
             yield string_at(names, start, PATH_MAX)

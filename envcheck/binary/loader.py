@@ -6,7 +6,7 @@ import sys
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from envcheck.binary.dynamic import Dynamic, read_dynamic
@@ -60,6 +60,7 @@ class Loader:
         self._library_path = library_path.replace(";", ":")
         self._preload = tuple(filter(None, re.split("[: ]", preload)))
         self._searches: dict[str, Search | None] = {}
+        self._real_folder = cache(os.path.realpath)
         self._closures: dict[tuple[object, ...], _Closure] = {}
 
     def resolve(self, path: str) -> Resolution:
@@ -87,7 +88,10 @@ class Loader:
         if search is None:
             return Resolution(unjudged="its loader is not glibc's")
         # The kernel gives a program its real path. A library keeps the one it was opened by.
-        origin = _origin(os.path.realpath(path) if dynamic.interpreter else path)
+        origin = _origin(path)
+        if dynamic.interpreter:
+            is_link = os.path.islink(path)
+            origin = _origin(os.path.realpath(path)) if is_link else self._real_folder(origin)
         key = (interpreter, origin, dynamic._replace(version_needs=()))
         if key not in self._closures:
             self._closures[key] = self._close(search, dynamic, origin)
@@ -127,14 +131,13 @@ class Loader:
                 dynamic.no_default_libraries,
             )
             preload = () if asker else self._preload
-            for name in (*preload, *dynamic.needed):
+            for name in (*preload, *dynamic.needed, *dynamic.filtees, *dynamic.auxiliaries):
                 if name in by_name:
                     continue
                 file, via = search.find(search.expand(name, origin), where) or (None, "")
-                if name in preload:
-                    if file is None or file.error:  # the loader only warns
-                        continue
-                    via = "LD_PRELOAD"
+                if (file is None or file.error) and name in (*preload, *dynamic.auxiliaries):
+                    continue
+                via = "LD_PRELOAD" if name in preload else via
                 by_name[name] = library = Library(name, asker, file, via)
                 if file and file.real_path in loaded:
                     continue

@@ -41,7 +41,7 @@ class LoadTrial:
         in_wheel = not file.span.path
         if in_wheel:  # installing it supplies the rest
             runtimes = tuple(n for n in dynamic.needed if family(n) in ("glibc", "gcc"))
-            dynamic = dynamic._replace(needed=runtimes, rpath=None, runpath=None)
+            dynamic = dynamic._replace(needed=runtimes, filtees=(), rpath=None, runpath=None)
         found = self._loader.resolve_read(binary.path, file.platform, dynamic)
         if found.unjudged:
             return Loading(unjudged=found.unjudged)

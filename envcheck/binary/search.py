@@ -39,6 +39,7 @@ class Search:
     def __init__(self, glibc: Glibc) -> None:
         self.glibc = glibc
         self._folders: dict[str, list[str]] = {}
+        self._link_loops: set[str] = set()
         self._files: dict[str, Candidate | None] = {}
         self._found: dict[tuple[str, SearchPath], tuple[Candidate, str] | None] = {}
 
@@ -80,7 +81,10 @@ class Search:
                 places = (os.path.join(folder, sub) for sub in self.glibc.subfolders)
                 self._folders[folder] = list(filter(os.path.isdir, places))
             for place in self._folders[folder]:
-                yield place.rstrip("/") + "/" + name, via
+                path = place.rstrip("/") + "/" + name
+                yield path, via
+                if path in self._link_loops:  # the loader gives up the rest of this list
+                    return
 
     def open(self, path: str) -> Candidate | None:
         """None where the loader would go on to the next place."""
@@ -101,6 +105,8 @@ class Search:
         except CorruptFile as damage:
             return Candidate(path, os.path.realpath(path), error=str(damage))
         except OSError as problem:
+            if problem.errno == errno.ELOOP:
+                self._link_loops.add(path)
             if problem.errno == errno.EINVAL:
                 return Candidate(path, os.path.realpath(path), error=problem.strerror)
             return None

@@ -2,82 +2,89 @@
 
 import os
 import stat
-from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 
 from msgspec.structs import replace
 
 from envcheck.binary.describe import bare, describe
 from envcheck.binary.loading import LoadTrial
+from envcheck.binary.walk import files_under
 from envcheck.knowledge.libraries import family
 from envcheck.model.errors import UsageError
 from envcheck.model.facts.binaries import Binary, GpuLibrary
 from envcheck.model.options import Options
 from envcheck.probes import session, traits
 
-NO_BINARY = "it is no ELF program, library or object, nor an archive or a wheel"
+ACTIVITY = "Reading binaries"
 
 
-@traits("Reading binaries")
+@traits(ACTIVITY)
 def probe(options: Options) -> list[Binary]:
-    trial = LoadTrial(os.environ)
+    named = set(options.paths)
     found: list[Binary] = []
-    # A file that is reached twice, by a link or by two arguments, counts once.
-    seen: set[str] = set()
-    files = [entry for path in options.paths for entry in _files(path)]
-    for number, file in enumerate(files):
-        if isinstance(file, Binary):
-            found.append(file)
-        elif (real := os.path.realpath(file)) not in seen:
-            seen.add(real)
-            session.current().progress("binaries", "Reading binaries", number / len(files))
-            found += _read(file, trial, named=file in options.paths)
-    if not found and not any(os.path.isdir(p) or p.endswith(".whl") for p in options.paths):
-        raise UsageError(f"cannot inspect {options.paths[0]}: {NO_BINARY}")
-    return _with_gpu_libraries(found, seen)
+
+    def unlisted(folder: str, error: OSError) -> None:
+        if folder in named:
+            raise _refusal(folder, error.strerror)
+        found.append(replace(bare(folder), unread=error.strerror))
+
+    # By real path: a file that is reached twice, through a link or two arguments, counts once.
+    files: dict[str, str] = {}
+    for top in options.paths:
+        listing = files_under(top, unlisted) if _is_folder(top) else [(top, os.path.realpath(top))]
+        for path, real in listing:
+            files.setdefault(real, path)
+    trial = LoadTrial(os.environ)
+    for number, path in enumerate(files.values()):
+        session.current().progress("binaries", ACTIVITY, number / len(files))
+        binaries = _read(path, trial)
+        if path in named and binaries and binaries[0].unread and not binaries[0].wheel:
+            raise _refusal(path, binaries[0].unread)
+        found += binaries
+    if not found and not any(os.path.isdir(path) or _is_wheel(path) for path in named):
+        reason = "it is no ELF program, library or object, nor an archive or a wheel"
+        raise _refusal(options.paths[0], reason)
+    return _with_gpu_libraries(_excusing_loaded_libraries(found), set(files))
 
 
-def _files(path: str) -> Iterator[str | Binary]:
-    """Regular files, real ones before links, and a fact for each folder that cannot be listed."""
+def _refusal(path: str, reason: str | None) -> UsageError:
+    return UsageError(f"cannot inspect {path}: {reason}")
+
+
+def _is_folder(path: str) -> bool:
     try:
         mode = os.stat(path).st_mode
     except OSError as error:
-        raise UsageError(f"cannot inspect {path}: {error.strerror}") from None
-    if stat.S_ISREG(mode):
-        yield path
-        return
-    if not stat.S_ISDIR(mode):
-        raise UsageError(f"cannot inspect {path}: it is neither a file nor a folder")
-    links = []
-    folders = [path]
-    while folders:
-        folder = folders.pop()
-        try:
-            entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
-        except OSError as error:
-            if folder == path:
-                raise UsageError(f"cannot inspect {path}: {error.strerror}") from None
-            yield replace(bare(folder), unread=error.strerror)
-            continue
-        yield from (entry.path for entry in entries if entry.is_file(follow_symlinks=False))
-        links += [entry.path for entry in entries if entry.is_symlink()]
-        folders += [entry.path for entry in entries[::-1] if entry.is_dir(follow_symlinks=False)]
-    yield from filter(os.path.isfile, links)
+        raise _refusal(path, error.strerror) from None
+    if not stat.S_ISDIR(mode) and not stat.S_ISREG(mode):
+        raise _refusal(path, "it is neither a file nor a folder")
+    return stat.S_ISDIR(mode)
 
 
-def _read(path: str, trial: LoadTrial, *, named: bool) -> list[Binary]:
-    found = _read_wheel(path, trial) if path.endswith(".whl") else [describe(path, trial)]
-    binaries = list(filter(None, found))
-    if named and binaries and binaries[0].unread and not binaries[0].wheel:
-        raise UsageError(f"cannot inspect {path}: {binaries[0].unread}")
-    return binaries
+def _is_wheel(path: str) -> bool:
+    return path.endswith(".whl")
 
 
-def _read_wheel(path: str, trial: LoadTrial) -> list[Binary]:
+def _read(path: str, trial: LoadTrial) -> list[Binary]:
+    if not _is_wheel(path):
+        return [binary] if (binary := describe(path, trial)) else []
     from envcheck.binary.wheel import describe_wheel
 
     progress = partial(session.current().progress, "binaries", "Unpacking a wheel")
     return describe_wheel(path, trial, progress)
+
+
+def _excusing_loaded_libraries(binaries: list[Binary]) -> list[Binary]:
+    """A library need not load by itself where a program supplies its needs, as by an RPATH."""
+    real = cache(os.path.realpath)
+    sound = (b.loading for b in binaries if b.kind == "program" and b.loading)
+    loaded = {real(path) for trial in sound if not trial.faults for path in trial.libraries}
+    return [
+        replace(b, loading=replace(b.loading, faults=[]))
+        if b.kind == "library" and b.loading and b.loading.faults and real(b.path) in loaded
+        else b
+        for b in binaries
+    ]
 
 
 def _with_gpu_libraries(binaries: list[Binary], seen: set[str]) -> list[Binary]:
@@ -85,8 +92,7 @@ def _with_gpu_libraries(binaries: list[Binary], seen: set[str]) -> list[Binary]:
     tried: set[str] = set()
     completed = []
     for binary in binaries:
-        if binary.loading:
-            paths = [path for path in binary.loading.libraries if path not in tried]
+        if binary.loading and (paths := [p for p in binary.loading.libraries if p not in tried]):
             tried.update(paths)
             libraries = [library for path in paths if (library := _gpu_library(path, seen))]
             binary = replace(binary, loading=replace(binary.loading, gpu_libraries=libraries))

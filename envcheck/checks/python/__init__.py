@@ -7,13 +7,18 @@ from msgspec.structs import replace
 from envcheck.checks.binary.fit import driver_cuda
 from envcheck.checks.python.frameworks import judge_framework, title
 from envcheck.checks.registry import check
-from envcheck.checks.verdicts import fail, ok, skip, warn
-from envcheck.knowledge.versions import numbers, release
+from envcheck.checks.verdicts import fail, finding, ok, skip, warn
+from envcheck.knowledge.versions import dotted, numbers, release
 from envcheck.model.facts.driver import Driver
 from envcheck.model.facts.python import Framework, FrameworkName, PythonEnv, PythonLibraries
-from envcheck.model.facts.toolchain import Targets
+from envcheck.model.facts.toolchain import Targets, Toolkit, Toolkits
 from envcheck.model.findings import Finding
+from envcheck.model.options import Options
+from envcheck.model.record import known
 from envcheck.model.words import listed
+
+# In the order of torch.utils.cpp_extension.
+_TORCH_LOOKS_AT = ("--nvcc", "CUDA_HOME", "CUDA_PATH", "PATH")
 
 
 def _installed(python: PythonEnv, name: FrameworkName) -> Framework | None:
@@ -75,6 +80,36 @@ def companions(python: PythonEnv) -> Iterator[Finding]:
             yield warn("toolkit-framework-mismatch", f"{names} {clash}", subject=framework.name)
         elif judged:
             yield ok(f"{title(framework)} goes with {names}", subject=framework.name)
+
+
+@check("python.extensions", side="build")
+def extensions(python: PythonEnv, toolkits: Toolkits | None, options: Options) -> Finding | None:
+    """nvcc has PyTorch's major version of CUDA, without which PyTorch builds no extension."""
+    torch = _installed(python, "PyTorch")
+    if torch is None or torch.cuda is None:
+        return None
+    toolkit = _toolkit_of_torch(toolkits) if toolkits else None
+    version = known(toolkit.version) if toolkit else None
+    if toolkit is None or version is None:
+        return skip("no working nvcc to build PyTorch extensions with", subject=torch.name)
+    nvcc = f"nvcc {dotted(release(version))}"
+    if release(version)[0] == release(torch.cuda)[0]:
+        summary = f"{nvcc} can build extensions for PyTorch's CUDA {torch.cuda}"
+        return ok(summary, toolkit.nvcc, subject=torch.name)
+    building = options.profile == "build" or options.nvcc
+    return finding(
+        "fail" if building else "warn",
+        "toolkit-framework-mismatch",
+        f"PyTorch is built for CUDA {torch.cuda}, and will refuse {nvcc} for extensions",
+        f"{toolkit.nvcc}, found through {listed(toolkit.found_via)}",
+        None if building else "this matters only if you build extensions, such as flash-attn",
+        subject=torch.name,
+    )
+
+
+def _toolkit_of_torch(toolkits: Toolkits) -> Toolkit | None:
+    named = (t for via in _TORCH_LOOKS_AT for t in toolkits.found if via in t.found_via)
+    return next(named, toolkits.chosen)
 
 
 @check("python.shadowing")

@@ -1,0 +1,95 @@
+"""Finding an environment's packages, against what its interpreter says."""
+
+import json
+import os
+import sys
+
+import pytest
+
+from envcheck.knowledge.frameworks import sound_cuda_framework
+from envcheck.model.facts.driver import Driver, Gpu, Library
+from envcheck.model.options import Options
+from envcheck.probes.python import probe
+from envcheck.probes.session import open_session
+from support.binaries import output
+from support.environments import Environment
+from support.tools import script, tool
+
+
+@pytest.fixture(autouse=True)
+def _own_shell(monkeypatch, tmp_path):
+    for name in ("VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH", "PYTHONNOUSERSITE"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("PYTHONUSERBASE", str(tmp_path / "user"))
+
+
+def found(python=None):
+    with open_session():
+        return probe(Options(python=python and str(python)))
+
+
+def real_path(python):
+    """The folders of the real import path that are not the standard library."""
+    code = "import sys, json; print(json.dumps(sys.path))"
+    standard = json.loads(output(python, "-I", "-S", "-c", code))
+    folders = json.loads(output(python, "-c", code))
+    return [folder for folder in folders if folder not in standard and os.path.isdir(folder)]
+
+
+@pytest.mark.parametrize("system_site_packages", [False, True])
+def test_a_venvs_import_path(tmp_path, monkeypatch, system_site_packages):
+    env = Environment(tmp_path / "env", system_site_packages=system_site_packages)
+    for folder in ("first", "editable", "user" / env.site.relative_to(env.prefix)):
+        (tmp_path / folder).mkdir(parents=True)
+    (env.site / "a.pth").write_text(f"# note\nimport os\n{tmp_path}/editable\n/absent\n")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "first"))
+    assert found(env.python).site_packages == real_path(env.python)
+
+
+@pytest.mark.parametrize("python", [os.path.realpath(sys.executable), "/usr/bin/python3"])
+def test_an_installed_pythons_import_path(python):
+    assert found(tool(python)).site_packages == real_path(python)
+
+
+def test_a_wrapper_is_followed_without_running_the_environments_code(tmp_path):
+    env = Environment(tmp_path / "env")
+    (env.site / "a.pth").write_text(f"import os; os.mkdir({str(tmp_path / 'ran')!r})\n")
+    shim = script(tmp_path / "shims/python", f'exec {env.python} "$@"')
+    assert found(shim).site_packages == [str(env.site)]
+    assert not (tmp_path / "ran").exists()
+
+
+def test_which_environment_is_the_default(tmp_path, monkeypatch):
+    assert (found().executable, found().found_via) == (sys.executable, "envcheck")
+    for variable in ("CONDA_PREFIX", "VIRTUAL_ENV"):
+        env = Environment(tmp_path / variable)
+        monkeypatch.setenv(variable, str(env.prefix))
+        assert (found().executable, found().found_via) == (str(env.python), variable)
+    monkeypatch.setenv("VIRTUAL_ENV", str(tmp_path / "removed"))
+    assert found().found_via == "CONDA_PREFIX"
+
+
+def test_a_cupy_further_down_the_path_is_no_conflict(tmp_path):
+    env, base = Environment(tmp_path / "env"), Environment(tmp_path / "base")
+    env.cupy(13)
+    base.cupy(12)
+    (env.site / "a.pth").write_text(str(base.site))
+    assert found(env.python).cupy == ["cupy-cuda13x 14.2.0"]
+
+
+@pytest.mark.parametrize(
+    ("torch", "driver", "gpu", "sound"),
+    [
+        ("12.8", "12.2", 90, "PyTorch"),
+        ("13.0", "12.2", 90, None),
+        ("13.0", "13.0", 70, None),
+        (None, "13.0", 90, None),
+    ],
+)
+def test_a_sound_cuda_framework(tmp_path, torch, driver, gpu, sound):
+    env = Environment(tmp_path / "env")
+    env.torch(torch)
+    env.cupy(12)
+    machine = Driver(Library(), Library(), cuda_version=driver, gpus=[Gpu("GPU 0", capability=gpu)])
+    assert sound_cuda_framework(found(env.python), machine) == sound
+    assert sound_cuda_framework(found(env.python), None) is None

@@ -1,0 +1,51 @@
+"""Miniature Python environments, with the files that real wheels record their builds in."""
+
+import shutil
+import sys
+import venv
+
+# Any import of a package leaves this file beside it.
+TRAP = "open(__file__ + '.imported', 'w')\n"
+
+
+class Environment:
+    def __init__(self, prefix, **how):
+        venv.create(prefix, symlinks=True, **how)
+        self.prefix = prefix
+        self.python = prefix / "bin/python"
+        self.site = prefix / f"lib/python3.{sys.version_info.minor}/site-packages"
+
+    def install(self, distribution, version, files=None):
+        """Each of `files` is text, or the path of a file to copy."""
+        (self.site / f"{distribution.replace('-', '_')}-{version}.dist-info").mkdir()
+        for name, contents in (files or {}).items():
+            path = self.site / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(contents) if isinstance(contents, str) else shutil.copy(contents, path)
+
+    def torch(self, cuda, kernels=None):
+        version = f"2.9.0+{'cu' + cuda.replace('.', '') if cuda else 'cpu'}"
+        source = f"__version__ = {version!r}\ncuda: Optional[str] = {cuda!r}\nhip = None\n"
+        files = {"torch/__init__.py": TRAP, "torch/version.py": TRAP + source}
+        self.install("torch", version, files | _given({"torch/lib/libtorch_cuda.so": kernels}))
+
+    def cupy(self, major):
+        self.install(f"cupy-cuda{major}x", "14.2.0", {"cupy/__init__.py": TRAP})
+
+    def jax(self, major=None, plugin_version="0.9.0", kernels=None):
+        self.install("jaxlib", "0.9.0", {"jaxlib/__init__.py": TRAP})
+        if major:
+            plugin = {f"jax_plugins/xla_cuda{major}/xla_cuda_plugin.so": kernels}
+            self.install(f"jax-cuda{major}-plugin", plugin_version, _given(plugin))
+
+    def tensorflow(self, cuda, capabilities=()):
+        pairs = [("is_cuda_build", bool(cuda)), ("is_rocm_build", False)]
+        if cuda:
+            pairs += [("cuda_compute_capabilities", list(capabilities)), ("cuda_version", cuda)]
+        source = f"import collections\nbuild_info = collections.OrderedDict({pairs!r})\n"
+        files = {"tensorflow/__init__.py": TRAP, "tensorflow/python/platform/build_info.py": source}
+        self.install("tensorflow" if cuda else "tensorflow-cpu", "2.20.0", files)
+
+
+def _given(files):
+    return {name: file for name, file in files.items() if file}
