@@ -32,23 +32,23 @@ def _run_locally(recipe: Recipe, variables: list[str], text: str) -> Fix:
 
 def _leave_the_cluster(recipe: Recipe) -> Fix:
     queued = [launcher.variable for launcher in recipe.launchers if launcher.scheduler]
-    return _run_locally(recipe, queued, "To run jobs on this machine alone, use run.pl")
+    return _run_locally(recipe, queued, "To run jobs on this machine alone, use run.pl.")
 
 
 def _scripts(finding: Finding, recipe: Recipe, case: Case) -> list[Fix]:
     fault = next(fault for fault in recipe.faults if fault.script == finding.subject)
     if fault.kind == "line ends":
         convert = [*_STRIP_WINDOWS_MARKS, f"{recipe.path}/{fault.script}"]
-        return [Fix("Save it as plain Unix text", command(convert))]
+        return [Fix("Save it as plain Unix text.", command(convert))]
     trace = command(["cd", recipe.path], ["bash", "-x", "-c", ". ./cmd.sh; . ./path.sh"])
-    return [Fix("See where it stops, and correct that line", trace)]
+    return [Fix("See where it stops, and correct that line.", trace)]
 
 
 def _path(finding: Finding, recipe: Recipe, case: Case) -> list[Fix]:
     script = f"{recipe.path}/path.sh"
     if not recipe.kaldi_found:
         root = case.facts.kaldi.root if case.facts.kaldi else "the top folder of your Kaldi"
-        return [Fix(f"In {script}, set KALDI_ROOT to {root}; egs/wsj/s5/path.sh is the model")]
+        return [Fix(f"In {script}, set KALDI_ROOT to {root}; egs/wsj/s5/path.sh is the model.")]
     if folders := dict.fromkeys(str(PurePath(program).parent) for program in recipe.off_path):
         common = f"{recipe.kaldi_root}/tools/config/common_path.sh"
         lines = [f'export PATH={":".join(map(quote, folders))}:"$PATH"']
@@ -57,7 +57,7 @@ def _path(finding: Finding, recipe: Recipe, case: Case) -> list[Fix]:
                 f"export KALDI_ROOT={quote(recipe.kaldi_root or '')}",
                 f"[ ! -f {quote(common)} ] || . {quote(common)}",
             ]
-        return [Fix("Have path.sh add them", _append(lines, script))]
+        return [Fix("Have path.sh add them.", _append(lines, script))]
     return []
 
 
@@ -65,7 +65,7 @@ def _writable(finding: Finding, recipe: Recipe, case: Case) -> list[Fix]:
     own = case.as_root("chown", "-R", Raw('"$(id -un)"'), *recipe.unwritable)
     take = command(own, ["chmod", "u+rwx", *recipe.unwritable])
     return [
-        Fix("Work in a copy of your own, or, if the folder is meant for you, take it over", take)
+        Fix("Work in a copy of your own, or, if the folder is meant for you, take it over.", take)
     ]
 
 
@@ -73,41 +73,41 @@ def _cmd(finding: Finding, recipe: Recipe, case: Case) -> list[Fix]:
     empty = [launcher.variable for launcher in recipe.launchers if not launcher.program]
     usual = [] if recipe.launchers else ["train_cmd", "decode_cmd", "cuda_cmd"]
     variables = list(dict.fromkeys([*usual, *empty, *recipe.unset]))
-    return [_run_locally(recipe, variables, "Name a launcher: run.pl on one machine")]
+    return [_run_locally(recipe, variables, "Name a launcher: run.pl on one machine.")]
 
 
 def _launcher(finding: Finding, recipe: Recipe, case: Case) -> list[Fix]:
     utils = f"{recipe.kaldi_root}/egs/wsj/s5/utils"
-    text = f"Check its spelling, that utils links to {utils}, and that path.sh puts it on PATH"
+    text = f"Check its spelling, that utils links to {utils}, and that path.sh puts it on PATH."
     return [Fix(text, command(["ls", "-lL", f"{recipe.path}/utils/run.pl"]))]
 
 
 def _submit(finding: Finding, recipe: Recipe, case: Case) -> list[Fix]:
     if finding.cause == "queue-command-missing":
-        return [_leave_the_cluster(recipe), Fix("On a cluster, work from a submit host instead")]
+        return [_leave_the_cluster(recipe), Fix("On a cluster, work from a submit host instead.")]
     syntax = "Its lines are 'command ...', 'option NAME=VALUE ...' and 'default NAME=VALUE'"
-    return [Fix(f"Correct the queue configuration. {syntax}, saved as plain Unix text")]
+    return [Fix(f"Correct the queue configuration. {syntax}, saved as plain Unix text.")]
 
 
 def _scheduler(finding: Finding, recipe: Recipe, case: Case) -> list[Fix]:
     return [
-        Fix("Work from a submit host, or have the scheduler started"),
+        Fix("Work from a submit host, or have the scheduler started."),
         _leave_the_cluster(recipe),
     ]
 
 
 def _user(finding: Finding, recipe: Recipe, case: Case) -> list[Fix]:
     lower = command(case.as_root("qconf", "-mconf"))
-    text = "Run the recipe as an ordinary user who owns it, or lower min_uid and min_gid"
+    text = "Run the recipe as an ordinary user who owns it, or lower min_uid and min_gid."
     return [Fix(text, lower)]
 
 
 def _queues(finding: Finding, recipe: Recipe, case: Case) -> list[Fix]:
     if case.facts.queue and case.facts.queue.gridengine:
-        text = "Have sge_execd started, and a queue added (qconf -aq) or enabled (qmod -e)"
+        text = "Have sge_execd started, and a queue added (qconf -aq) or enabled (qmod -e)."
         first = Fix(text, command(["qstat", "-f", "-explain", "aAcE"]))
     else:
-        first = Fix("See why the nodes are out, and have them resumed", command(["sinfo", "-R"]))
+        first = Fix("See why the nodes are out, and have them resumed.", command(["sinfo", "-R"]))
     return [first, _leave_the_cluster(recipe)]
 
 
@@ -119,7 +119,7 @@ def _resources(finding: Finding, recipe: Recipe, case: Case) -> list[Fix]:
     offers = ["sinfo", "--format=%P %a %T %G"] if slurm else ["qstat", "-F"]
     if launcher.config:
         return [
-            Fix(f"Make {launcher.config} ask only for what the cluster offers", command(offers))
+            Fix(f"Make {launcher.config} ask only for what the cluster offers.", command(offers))
         ]
     queue = case.facts.queue or Queue()
     if slurm:
@@ -132,21 +132,21 @@ def _resources(finding: Finding, recipe: Recipe, case: Case) -> list[Fix]:
     )
     return [
         Fix(
-            f"Replace {launcher.program}'s built-in configuration with one for this cluster", write
+            f"Replace {launcher.program}'s built-in configuration with one for this cluster.", write
         ),
-        Fix("That leaves what cmd.sh itself asks for, and a GPU resource that the cluster lacks"),
+        Fix("That leaves what cmd.sh itself asks for, and a GPU resource that the cluster lacks."),
     ]
 
 
 def _gpu_jobs(finding: Finding, recipe: Recipe, case: Case) -> list[Fix]:
     driver = case.facts.driver
     gpus = [gpu for gpu in driver.cuda_gpus if can_work(driver, gpu)] if driver else []
-    steps = [Fix(f"Lower num-jobs-initial and num-jobs-final to {len(gpus)} there")]
+    steps = [Fix(f"Lower num-jobs-initial and num-jobs-final to {len(gpus)} there.")]
     wait = "Or keep them, and give the training script --use-gpu=wait"
     if all(map(is_exclusive, gpus)):
-        return [*steps, Fix(wait)]
+        return [*steps, Fix(f"{wait}.")]
     exclusive = command(case.as_root("nvidia-smi", "-c", "EXCLUSIVE_PROCESS"))
-    return [*steps, Fix(f"{wait} in exclusive mode, which lasts until a reboot", exclusive)]
+    return [*steps, Fix(f"{wait} in exclusive mode, which lasts until a reboot.", exclusive)]
 
 
 _ADVISERS: dict[str, Callable[[Finding, Recipe, Case], list[Fix]]] = {

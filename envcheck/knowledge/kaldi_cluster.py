@@ -20,7 +20,7 @@ class _Need(NamedTuple):
     """One thing asked for, the working queue instances that have it, and why if none does."""
 
     objection: Objection
-    met_by: set[str]
+    met_by: set[int]
 
 
 def gridengine_objections(grid: GridEngine, argv: Sequence[str]) -> list[Objection]:
@@ -42,27 +42,29 @@ def _needs(grid: GridEngine, argv: Sequence[str]) -> Iterator[_Need]:
             yield _Need(Objection(name, "qconf -sc lists no such resource to request"), set())
         elif entry.name == "arch" and not re.search(r"[|&!]", value):
             hosts = listed(sorted({each.arch or "no arch" for each in working}))
-            matching = {each.name for each in working if fnmatchcase(each.arch, value)}
+            matching = {n for n, each in enumerate(working) if fnmatchcase(each.arch, value)}
             yield _Need(Objection(f"arch={value}", f"the hosts report {hosts}"), matching)
         else:
-            offering = {each.name for each in working if entry.name in each.resources}
+            offering = {n for n, each in enumerate(working) if entry.name in each.resources}
             yield _Need(Objection(name, "no working host has it in complex_values"), offering)
     if request.queues:
-        there = listed(sorted({each.name.partition("@")[0] for each in working}))
-        named = {each.name for each in working if any(_is_queue(each, q) for q in request.queues)}
+        there = listed(sorted({each.queue for each in working}))
+        named = {
+            n for n, each in enumerate(working) if any(_is_queue(each, q) for q in request.queues)
+        }
         yield _Need(
             Objection(f"queue {','.join(request.queues)}", f"the working queues are {there}"), named
         )
     if pattern := request.environment:
         defined = {name for name in grid.environments if fnmatchcase(name, pattern)}
         reason = "no working queue has it in pe_list" if defined else "qconf -spl does not list it"
-        offering = {each.name for each in working if defined & set(each.environments)}
+        offering = {n for n, each in enumerate(working) if defined & set(each.environments)}
         yield _Need(Objection(f"parallel environment {pattern}", reason), offering)
 
 
 def _is_queue(instance: QueueInstance, pattern: str) -> bool:
     """Only the queue's name is compared: hosts go by aliases and groups."""
-    return fnmatchcase(instance.name.partition("@")[0], pattern.partition("@")[0] or "*")
+    return fnmatchcase(instance.queue, pattern.partition("@")[0] or "*")
 
 
 def slurm_objections(slurm: Slurm, argv: Sequence[str]) -> list[Objection]:

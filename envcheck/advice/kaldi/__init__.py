@@ -3,6 +3,7 @@
 from envcheck.advice.binary import loading_fixes
 from envcheck.advice.case import Case
 from envcheck.advice.kaldi.commands import rebuild, reconfigure
+from envcheck.advice.steps import installs, toolchain_steps
 from envcheck.knowledge.architectures import parse_arch
 from envcheck.knowledge.kaldi import code_fit
 from envcheck.model.facts.kaldi import Kaldi, KaldiBuild
@@ -21,7 +22,7 @@ def fixes(finding: Finding, case: Case) -> list[Fix]:
     kaldi, build = case.facts.kaldi, case.facts.kaldi_build or KaldiBuild()
     if kaldi is None or not finding.is_problem or finding.cause == "permission-denied":
         return []
-    if finding.check == "kaldi.libraries":
+    if finding.check in ("kaldi.libraries", "kaldi.openfst"):
         return _libraries(finding, case, kaldi, build)
     if kaldi.is_installed:
         return _installed(finding, kaldi)
@@ -30,9 +31,9 @@ def fixes(finding: Finding, case: Case) -> list[Fix]:
     if _must_configure(case, kaldi, build, finding):
         return _configure(case, use_cuda=_wants_cuda(case, kaldi) or build.selects_gpu)
     if finding.cause == "kaldi-not-built":
-        return [rebuild(case, kaldi, "Build it", clean=False)]
+        return [rebuild(case, kaldi, "Build it.", clean=False)]
     return [
-        rebuild(case, kaldi, "Rebuild it from clean, since make does not notice changed options")
+        rebuild(case, kaldi, "Rebuild it from clean, since make does not notice changed options.")
     ]
 
 
@@ -62,7 +63,17 @@ def _must_configure(case: Case, kaldi: Kaldi, build: KaldiBuild, finding: Findin
 
 
 def _configure(case: Case, *, use_cuda: bool) -> list[Fix]:
-    return [reconfigure(case, use_cuda=use_cuda)]
+    if not use_cuda or case.facts.toolkits is None:
+        return [reconfigure(case, cxx=case.options.cxx, use_cuda=use_cuda)]
+    if (plan := case.plan) is None:
+        return [*toolchain_steps(case), reconfigure(case, cxx=case.options.cxx)]
+    first, root, compiler = installs(case, plan)
+    cxx = compiler if plan.changes_compiler else case.options.cxx
+    steps = [*first, reconfigure(case, cuda_root=root, cuda=plan.cuda, cxx=cxx)]
+    if first and case.facts.targets is None:
+        for_cpu = reconfigure(case, cxx=case.options.cxx, use_cuda=False)
+        steps.append(Fix("Or, if it will never use a GPU, build it for the CPU.", for_cpu.command))
+    return steps
 
 
 def _conda(kaldi: Kaldi, text: str, *arguments: str) -> Fix:
@@ -75,12 +86,12 @@ def _installed(finding: Finding, kaldi: Kaldi) -> list[Fix]:
     if kaldi.layout != "conda":
         return []
     if finding.cause == "kaldi-cuda-not-compiled":
-        return [_conda(kaldi, "Install the CUDA build", "kaldi=*=cuda*")]
+        return [_conda(kaldi, "Install the CUDA build.", "kaldi=*=cuda*")]
     if finding.cause == "no-kernel-image":
-        text = "Install a newer build, or build Kaldi from source for this GPU"
+        text = "Install a newer build, or build Kaldi from source for this GPU."
         return [_conda(kaldi, text, f"kaldi >{kaldi.version} cuda*")]
     if finding.cause in ("file-corrupt", "kaldi-not-built"):
-        return [_conda(kaldi, "Install it again", "--force-reinstall", "kaldi")]
+        return [_conda(kaldi, "Install it again.", "--force-reinstall", "kaldi")]
     return []
 
 
@@ -89,12 +100,12 @@ def _libraries(finding: Finding, case: Case, kaldi: Kaldi, build: KaldiBuild) ->
     if any(fix.command for fix in general):
         return general
     if kaldi.layout == "conda" and finding.cause != "glibc-too-old":
-        return [_conda(kaldi, "Install what the package depends on", f"kaldi={kaldi.version}")]
+        return [_conda(kaldi, "Install what the package depends on.", f"kaldi={kaldi.version}")]
     if kaldi.is_installed or finding.cause in ("driver-library-missing", "stub-libcuda"):
         return general
-    put_back = Fix("Put back the library that it was built with, or else:")
+    put_back = Fix("Put back the library that it was built with, or else take the next step.")
     if finding.cause == "blas-missing":
         return [put_back, reconfigure(case, use_cuda=kaldi.compiles_cuda, new_blas=True)]
     if finding.cause in ("cuda-library-missing", "openfst-missing"):
-        return [put_back, *_configure(case, use_cuda=kaldi.compiles_cuda)]
-    return [rebuild(case, kaldi, "Rebuild it from clean, against the libraries that are here now")]
+        return [put_back, *_configure(case, use_cuda=kaldi.compiles_cuda or build.selects_gpu)]
+    return [rebuild(case, kaldi, "Rebuild it from clean, against the libraries that are here now.")]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from envcheck.advice.case import Case
 from envcheck.knowledge.architectures import parse_arch
 from envcheck.knowledge.kaldi import code_fit, toolkit_limits
+from envcheck.knowledge.releases import compiles_for
 from envcheck.knowledge.versions import Version
 from envcheck.model.facts.kaldi import ConfigureScript, Kaldi
 from envcheck.model.findings import Fix
@@ -35,7 +36,7 @@ def reconfigure(
     """
     kaldi = case.facts.kaldi
     if kaldi is None or kaldi.is_installed:
-        return Fix("Build Kaldi from source with this toolchain")
+        return Fix("Build Kaldi from source with this toolchain.")
     if kaldi.layout == "cmake":
         return _cmake(case, kaldi, cuda_root if use_cuda else None, cxx)
     script = kaldi.script or ConfigureScript(takes_cuda_arch=True)
@@ -68,7 +69,7 @@ def reconfigure(
     steps.append([*_variables(kaldi, cxx), "./configure", *map(_with_home, options)])
     verb = "Configure it again and rebuild it" if kaldi.settings else "Configure and build it"
     return Fix(
-        f"{verb} for {'CUDA' if use_cuda else 'the CPU'}", command(*steps, *_make(case, overrides))
+        f"{verb} for {'CUDA' if use_cuda else 'the CPU'}.", command(*steps, *_make(case, overrides))
     )
 
 
@@ -119,13 +120,18 @@ def _with_home(option: str) -> str:
 def _arch_flags(case: Case, kaldi: Kaldi, cuda: Version | None) -> str | None:
     """None where configure's own list for this toolkit will do."""
     targets = case.facts.targets.archs if case.facts.targets else []
-    if not targets:
-        chosen = kaldi.settings and "--cuda-arch" in (kaldi.configure_line or "")
-        return _gencode(kaldi.settings.cuda_archs) if chosen and kaldi.settings else None
-    defaults = [f"sm_{n}" for n in toolkit_limits(kaldi).default_archs(cuda)] if cuda else []
-    return (
-        None if all(code_fit(defaults, arch) == "native" for arch in targets) else _gencode(targets)
+    chosen = (
+        kaldi.settings.cuda_archs
+        if kaldi.settings and "--cuda-arch" in (kaldi.configure_line or "")
+        else []
     )
+    kept = [
+        code for code in chosen if not cuda or compiles_for(cuda, parse_arch(code)) is not False
+    ]
+    defaults = [f"sm_{n}" for n in toolkit_limits(kaldi).default_archs(cuda)] if cuda else []
+    if not kept and all(code_fit(defaults, arch) == "native" for arch in targets):
+        return None
+    return _gencode([*kept, *(arch for arch in targets if code_fit(kept, arch) != "native")])
 
 
 def _gencode(codes: Sequence[str]) -> str:
@@ -145,7 +151,7 @@ def _cmake(case: Case, kaldi: Kaldi, cuda_root: str | None, cxx: str | None) -> 
     forget = ["-U", "CUDA*"] if cuda_root else []
     configure = ["cmake", *forget, *definitions, kaldi.build_dir]
     return Fix(
-        "Configure it again and rebuild it",
+        "Configure it again and rebuild it.",
         command(configure, _cmake_build(case, kaldi, clean=True)),
     )
 

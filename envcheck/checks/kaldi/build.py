@@ -30,6 +30,8 @@ def built(kaldi: Kaldi, kaldi_build: KaldiBuild) -> Finding:
     if build.unmade:
         summary = f"make did not finish: {counted(len(build.unmade), 'program')} not made"
         return warn("kaldi-not-built", summary, listed(build.unmade, most=5), subject=root)
+    if not build.programs:
+        return skip(f"{root} has Kaldi's libraries, but no programs to check", subject=root)
     commit = f"({kaldi.commit[:9]})" if kaldi.commit else None
     name = " ".join(filter(None, ["Kaldi", kaldi.version, commit]))
     return ok(f"{name} in {root}, {counted(build.programs, 'program')}", subject=root)

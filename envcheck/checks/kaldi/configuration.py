@@ -43,6 +43,7 @@ def _what_configure_does(kaldi: Kaldi) -> list[str]:
     return lines
 
 
+@check("kaldi.toolkit", after=("toolkit.found", "compiler.supported", "compiler.cxx"), side="build")
 def toolkit(
     kaldi: Kaldi,
     options: Options,
@@ -51,7 +52,7 @@ def toolkit(
     targets: Targets | None,
 ) -> Finding | None:
     """The configure of a tree that is not yet configured accepts the toolkit and the compiler."""
-    if kaldi.script is None or kaldi.settings is not None:
+    if kaldi.script is None or kaldi.settings or kaldi.settings_error:
         return None
     chosen = toolkits.chosen if toolkits else None
     if chosen is None or isinstance(chosen.version, Missing):
@@ -60,7 +61,7 @@ def toolkit(
         return skip("this tree's configure has no table of CUDA releases that envcheck can read")
     limits, cuda = toolkit_limits(kaldi), release(chosen.version)
     # Without a GPU in view, a build for the CPU may be all that is wanted.
-    wanted = (targets and targets.archs) or options.profile == "build" or options.nvcc
+    wanted = targets or options.profile == "build" or options.nvcc
     status: Status = "fail" if wanted else "warn"
     if not limits.accepts(cuda):
         newest = (

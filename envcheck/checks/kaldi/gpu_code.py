@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from envcheck.checks.binary.fit import driver_cuda, judge_fit, judge_runtime
 from envcheck.checks.registry import check
 from envcheck.checks.verdicts import fail, ok, skip, warn
 from envcheck.knowledge.gpu_code import targets_text
+from envcheck.knowledge.toolchain import cuda_release
 from envcheck.model.facts.driver import Driver
 from envcheck.model.facts.kaldi import Kaldi, KaldiBuild
 from envcheck.model.facts.recipe import Recipe
-from envcheck.model.facts.toolchain import Targets
+from envcheck.model.facts.toolchain import Targets, Toolkits
 from envcheck.model.findings import Finding
 from envcheck.model.words import listed
 
@@ -47,15 +50,25 @@ def cuda(
     return ok(f"{state} for the CPU alone", evidence)
 
 
-@check("kaldi.driver", after=("kaldi.fresh", "kaldi.cuda", "toolkit.driver"))
+@check("kaldi.driver", after=("kaldi.fresh", "kaldi.cuda"))
 def driver_is_new_enough(
-    kaldi_build: KaldiBuild, targets: Targets | None, driver: Driver | None
+    kaldi: Kaldi,
+    kaldi_build: KaldiBuild,
+    targets: Targets | None,
+    driver: Driver | None,
+    toolkits: Toolkits | None,
 ) -> Finding | None:
     """The driver runs the major version of CUDA that Kaldi was built with."""
     library, newest = kaldi_build.cudamatrix, driver_cuda(driver, targets)
     if library is None or not kaldi_build.selects_gpu or not newest:
         return None
-    return judge_runtime([library, *kaldi_build.samples], newest)
+    found = judge_runtime([library, *kaldi_build.samples], newest)
+    own = toolkits.chosen if toolkits and kaldi.compiles_cuda else None
+    if found and found.is_problem and own and cuda_release(own)[:1] > newest[:1]:
+        return replace(
+            skip("not checked: its toolkit is too new for the driver"), blocked_by="toolkit.driver"
+        )
+    return found
 
 
 @check("kaldi.archs", after=("kaldi.fresh", "kaldi.cuda", "kaldi.driver"), headline=True)

@@ -1,59 +1,78 @@
 """Whether Kaldi's programs start, and link with their OpenFst."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from pathlib import PurePath
 
 from msgspec.structs import replace
 
 from envcheck.checks.binary.loading import judge_cuda_majors, judge_loading
 from envcheck.checks.registry import check
 from envcheck.checks.verdicts import fail, ok, skip
+from envcheck.knowledge.libraries import family
+from envcheck.model.facts.binaries import LoadFault, Loading
 from envcheck.model.facts.driver import Driver
 from envcheck.model.facts.kaldi import KaldiBuild
 from envcheck.model.facts.openfst import OpenFst
 from envcheck.model.findings import Finding
 from envcheck.model.words import counted
 
-_DRIVER_CAUSES = ("driver-library-missing", "stub-libcuda")
+
+def _is_openfsts(fault: LoadFault) -> bool:
+    return "openfst" in (family(fault.library), family(PurePath(fault.needed_by or "").name))
 
 
-@check("kaldi.libraries", after=("kaldi.built", "openfst.found", "openfst.abi", "openfst.runtime"))
+def _is_drivers(fault: LoadFault) -> bool:
+    return family(fault.library) == "driver"
+
+
+def _problems(build: KaldiBuild, counts: Callable[[LoadFault], bool]) -> list[Finding]:
+    samples = [
+        replace(
+            each, loading=replace(each.loading, faults=list(filter(counts, each.loading.faults)))
+        )
+        for each in build.samples
+        if isinstance(each.loading, Loading)
+    ]
+    total = counted(build.programs, "program")
+    extent = [f"in all, {build.unloadable} of its {total} cannot start"] if build.programs else []
+    problems = (found for found in judge_loading(samples) if found.is_problem)
+    return [replace(found, evidence=[*found.evidence, *extent]) for found in problems]
+
+
+@check("kaldi.libraries", after="kaldi.built")
 def libraries(kaldi_build: KaldiBuild, driver: Driver | None) -> Iterator[Finding]:
-    """The loader finds BLAS, OpenFst, CUDA and every other library of Kaldi's programs."""
-    found = list(judge_loading(kaldi_build.samples))
+    """The loader finds BLAS, CUDA and the other libraries of Kaldi's programs."""
     # Whether there should be a driver here at all is for the driver's checks to say.
     driverless = driver is None or driver.cuda.error is not None
-    problems = [each for each in found if each.is_problem]
-    own = [each for each in problems if not (driverless and each.cause in _DRIVER_CAUSES)]
-    extent = (
-        f"{kaldi_build.unloadable} of its {counted(kaldi_build.programs, 'program')} cannot start"
-    )
-    for problem in own:
-        yield replace(
-            problem,
-            evidence=[*problem.evidence[1:], extent] if kaldi_build.programs else problem.evidence,
-        )
-    if problems and not own:
-        yield skip("its programs need the NVIDIA driver to start; every other library is found")
-    elif not problems and any(each.status == "pass" for each in found):
-        yield ok("the loader finds every library that its programs need")
-    elif not problems:
-        yield from found
+
+    def counts(fault: LoadFault) -> bool:
+        return not _is_openfsts(fault) and not (driverless and _is_drivers(fault))
+
+    if problems := _problems(kaldi_build, counts):
+        yield from problems
+    elif _problems(kaldi_build, _is_drivers):
+        yield skip("its programs start only where there is an NVIDIA driver")
+    elif any(isinstance(each.loading, Loading) for each in kaldi_build.samples):
+        yield ok("the loader finds the libraries that its programs need")
+    else:
+        yield skip("it has no program or shared library that this machine's loader would load")
     if (majors := judge_cuda_majors(kaldi_build.samples)) and majors.is_problem:
         yield majors
 
 
-def abi(kaldi_build: KaldiBuild, openfst: OpenFst | None) -> Finding | None:
-    """Kaldi's libraries and its OpenFst were built with one C++ ABI."""
+@check("kaldi.openfst", after=("kaldi.fresh", "openfst.found", "openfst.abi", "openfst.runtime"))
+def fits_openfst(kaldi_build: KaldiBuild, openfst: OpenFst | None) -> Iterator[Finding]:
+    """What was built still finds its OpenFst, and has the same C++ ABI."""
     own = kaldi_build.cudamatrix
     theirs = openfst.libraries[0] if openfst and openfst.libraries else None
-    if own is None or own.kind != "archive" or theirs is None:
-        return None
-    if own.cxx_abi is None or theirs.cxx_abi is None:
-        return skip("Kaldi's library or OpenFst's does not show its C++ ABI")
-    if own.cxx_abi == theirs.cxx_abi:
-        return ok(f"Kaldi and OpenFst have the same C++ ABI, {own.cxx_abi}")
-    summary = (
-        "Kaldi's objects were compiled with another C++ ABI than OpenFst, so they will not link"
-    )
-    evidence = (f"{each.path}: {each.cxx_abi}" for each in (own, theirs))
-    return fail("cxx-abi-mismatch", summary, *evidence)
+    if problems := _problems(kaldi_build, _is_openfsts):
+        yield from problems
+    elif not (own and own.cxx_abi and theirs and theirs.cxx_abi):
+        yield skip("there are not both a Kaldi and an OpenFst library that show their C++ ABI")
+    elif own.cxx_abi == theirs.cxx_abi:
+        yield ok(f"Kaldi and OpenFst have the same C++ ABI, {own.cxx_abi}")
+    else:
+        evidence = (f"{each.path}: {each.cxx_abi}" for each in (own, theirs))
+        yield fail(
+            "cxx-abi-mismatch", "Kaldi was built with another C++ ABI than OpenFst", *evidence
+        )

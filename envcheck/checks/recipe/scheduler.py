@@ -48,10 +48,10 @@ def user(queue: Queue) -> Finding | None:
 def queues(queue: Queue) -> Iterator[Finding]:
     """Some queue or partition can run jobs."""
     if (grid := queue.gridengine) is not None:
-        if working := [each.name for each in grid.instances if each.runs_jobs]:
-            yield ok(f"{counted(len(working), 'queue instance')} can run jobs", listed(working))
+        if working := dict.fromkeys(each.queue for each in grid.instances if each.runs_jobs):
+            yield ok(f"{counted(len(working), 'queue')} can run jobs", listed(working))
         else:
-            states = [f"{each.name}: {each.trouble}" for each in grid.instances[:5]]
+            states = [f"{each.queue}: {each.trouble}" for each in grid.instances[:5]]
             summary = "no Grid Engine queue can run jobs, so they would wait for ever"
             yield fail(
                 "queue-rejected", summary, *(states or ["the cluster has no queue on any host"])

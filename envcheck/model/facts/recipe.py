@@ -79,9 +79,9 @@ class Recipe(Record, frozen=True):
 
 
 class QueueInstance(Record, frozen=True):
-    """A Grid Engine queue on one host."""
+    """A Grid Engine queue on one host, or on several that are alike. Hosts are not named."""
 
-    name: str
+    queue: str
     # qstat's letters, such as "u" for unreachable.
     state: str = ""
     takes_batch_jobs: bool = True

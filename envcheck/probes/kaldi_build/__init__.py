@@ -39,7 +39,7 @@ def probe(kaldi: Kaldi, recipe: Recipe | None) -> KaldiBuild:
         cudamatrix=cudamatrix,
         selects_gpu=library is not None and contents.selects_gpu(library),
         programs=len(programs),
-        unmade=files.unmade(build_dir) if kaldi.layout == "source" and programs else [],
+        unmade=files.unmade(build_dir) if kaldi.layout == "source" else [],
         has_kernels=os.path.isfile(kernels),
         cpu_files=[str(path) for path in suspects if contents.is_cpu_only(path)],
         older=[path.name for path in older],

@@ -18,12 +18,13 @@ def describe(client: Client, requests: list[Request]) -> GridEngine:
     names = {name for request in asked for name in request.resources}
     complexes = [c for c in _complexes(client.ask("qconf", "-sc")) if names & {c.name, c.shortcut}]
     environments = {
-        name: client.ask("qselect", "-pe", name, may_be_empty=True).split()
+        name: set(client.ask("qselect", "-pe", name, may_be_empty=True).split())
         for name in client.ask("qconf", "-spl", may_be_empty=True).split()
         if any(fnmatchcase(name, request.environment or "") for request in asked)
     }
     # With every resource, the listing of a large cluster runs to many megabytes.
     resources = ",".join(sorted({"arch", *(entry.name for entry in complexes)}))
+    instances = _instances(client.ask("qstat", "-F", resources, "-xml"), environments)
     return GridEngine(
         uid=os.getuid(),
         gid=os.getgid(),
@@ -31,7 +32,7 @@ def describe(client: Client, requests: list[Request]) -> GridEngine:
         min_gid=int(floors.get("min_gid", 0)),
         complexes=complexes,
         environments=list(environments),
-        instances=list(_instances(client.ask("qstat", "-F", resources, "-xml"), environments)),
+        instances=list({repr(each): each for each in instances}.values()),
     )
 
 
@@ -41,7 +42,7 @@ def _complexes(table: str) -> Iterator[Complex]:
             yield Complex(name=row[0], shortcut=row[1], requestable=row[4] != "NO")
 
 
-def _instances(listing: str, environments: dict[str, list[str]]) -> Iterator[QueueInstance]:
+def _instances(listing: str, environments: dict[str, set[str]]) -> Iterator[QueueInstance]:
     try:
         queues = ElementTree.fromstring(listing).iter("Queue-List")
     except ElementTree.ParseError:
@@ -49,7 +50,7 @@ def _instances(listing: str, environments: dict[str, list[str]]) -> Iterator[Que
     for queue in queues:
         name = queue.findtext("name", "")
         yield QueueInstance(
-            name=name,
+            queue=name.partition("@")[0],
             state=queue.findtext("state", ""),
             takes_batch_jobs="B" in queue.findtext("qtype", "B")
             and queue.findtext("slots_total") != "0",

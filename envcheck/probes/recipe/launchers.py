@@ -12,6 +12,7 @@ from envcheck.model.facts.recipe import Launcher, Request
 from envcheck.probes.files import read_text, text_or_empty
 from envcheck.probes.recipe.sourcing import has_windows_marks
 
+CONFIG_LIMIT = 1 << 17
 _SCHEDULERS = {"queue.pl": "gridengine", "slurm.pl": "slurm", "pbs.pl": "pbs", "ssh.pl": "ssh"}
 # For a launcher whose own text cannot be read: what today's asks of the scheduler.
 _BUILT_IN = {
@@ -79,7 +80,7 @@ def describe(variable: str, value: str, folder: Path, search_path: str) -> Launc
 
 def _file_lines(config: Path) -> list[str]:
     try:
-        text = read_text(config)
+        text = read_text(config, CONFIG_LIMIT)
     except OSError as error:
         raise _LauncherError(f"its configuration cannot be read: {error.strerror}") from None
     if has_windows_marks(config):

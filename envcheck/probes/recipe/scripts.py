@@ -7,7 +7,8 @@ from pathlib import Path
 from envcheck.model.facts.recipe import Training
 from envcheck.probes.files import text_or_empty
 
-MAX_SCRIPTS = 200
+# Lines read in all. A recipe of Kaldi's own has under 10,000.
+MAX_LINES = 50_000
 # Where people start training by hand in a folder that has no run.sh.
 _USUAL_STARTS = tuple(f"local/{kind}/run_tdnn.sh" for kind in ("chain", "chain2", "nnet3"))
 _CALL = re.compile(r"(?:(?:if|then|bash|time) +)?(?:\./)?(local/[\w./-]+\.sh)(?:\s|;|$)")
@@ -20,17 +21,21 @@ def trainings(folder: Path) -> list[Training]:
     if not text_or_empty(folder / "run.sh"):
         pending = [(script, {}) for script in _USUAL_STARTS]
     found: list[Training] = []
-    for count, (script, passed) in enumerate(pending):  # it grows as calls are found
-        if count == MAX_SCRIPTS:
+    seen: set[object] = set()
+    budget = iter(range(MAX_LINES))
+    for script, passed in pending:  # it grows as calls are found
+        if next(budget, None) is None:
             break
         values: dict[str, str] = {}
-        for number, line in _commands(folder / script):
+        for (number, line), _ in zip(_commands(folder / script), budget, strict=False):
             # utils/parse_options.sh lets the caller's --some-name replace the script's some_name.
             options = _options(line, values | passed) if "--" in line else {}
             if assignment := _ASSIGNMENT.match(line):
                 values[assignment[1]] = assignment[2]
             elif call := _CALL.match(line):
-                pending.append((call[1], options))
+                if (called := (call[1], tuple(options.items()))) not in seen:
+                    seen.add(called)
+                    pending.append((call[1], options))
             elif (training := _training(script, number, options)) and training not in found:
                 found.append(training)
     return found
@@ -46,7 +51,7 @@ def launchers_used(folder: Path) -> list[str]:
 def _commands(path: Path) -> Iterator[tuple[int, str]]:
     """Each line with those that continue it, less comments."""
     parts: list[str] = []
-    for number, line in enumerate(text_or_empty(path).split("\n"), 1):
+    for number, line in enumerate(text_or_empty(path).split("\n")[:MAX_LINES], 1):
         parts.append(re.split(r"(?<!\S)#", line, maxsplit=1)[0].strip())
         if not parts[-1].endswith("\\"):
             yield number - len(parts) + 1, " ".join(part.removesuffix("\\") for part in parts)

@@ -40,3 +40,9 @@ def test_a_package_without_its_dependencies_does_not_load(envcheck):
 def test_the_package_with_old_ptx_alone_runs_by_jit(envcheck):
     archs = check(envcheck, "kaldi-cuda120", gpu="healthy").finding("kaldi.archs")
     assert (archs["status"], "JIT" in archs["summary"]) == ("pass", True)
+
+
+def test_a_driver_that_is_too_old_for_the_package(envcheck):
+    result = check(envcheck, "kaldi-cuda129", gpu="old-driver")
+    assert result.finding("kaldi.driver")["cause"] == "driver-too-old"
+    assert result.finding("kaldi.archs")["blocked_by"] == "kaldi.driver"

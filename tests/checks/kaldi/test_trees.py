@@ -169,3 +169,37 @@ def test_a_toolchain_that_configure_will_refuse(tmp_path, envcheck, limits, caus
     toolchain = ("--nvcc", subject("cuda-12.4") / "bin/nvcc", "--cxx", "g++-12")
     result = envcheck("check", "--quick", "--only", "kaldi", "--kaldi", tree.root, *toolchain)
     assert result.problems == [("fail", "kaldi-not-built"), ("fail", cause)]
+
+
+def test_a_new_configure_line_keeps_the_old_options_and_adds_this_gpu(tree, check):
+    options = "--shared --cuda-arch=--generate-code arch=compute_75,code=sm_75 --debug-level=0"
+    tree.configure(cuda=True, arch=75, options=options, extra="CXXFLAGS += -O2 -DX='a b'")
+    tree.make(cuda=True, arch=75)
+    paste(check("--nvcc", subject("cuda-12.4") / "bin/nvcc").finding("kaldi.archs"))
+    assert (tree.src / "kaldi.mk.arguments").read_text().splitlines()[1:] == [
+        "CXXFLAGS=-O2 -DX='a b'",
+        *("--shared", "--debug-level=0", "--use-cuda=yes", f"--cudatk-dir={subject('cuda-12.4')}"),
+        "--cuda-arch=-gencode arch=compute_75,code=sm_75 -gencode arch=compute_90,code=sm_90",
+    ]
+
+
+def test_an_old_configure_has_no_cuda_arch_so_make_gets_it(tmp_path, envcheck):
+    tree = Tree(tmp_path / "old", takes_cuda_arch=False).build(cuda=False)
+    for_gpu = ("--nvcc", subject("cuda-12.4") / "bin/nvcc", "--arch", "sm_70")
+    result = envcheck("check", "--quick", "--only", "kaldi", "--kaldi", tree.root, *for_gpu)
+    paste(result.finding("kaldi.cuda"))
+    assert "--cuda-arch" not in (tree.src / "kaldi.mk.arguments").read_text()
+    assert (tree.src / "made").read_text().endswith("all -gencode arch=compute_70,code=sm_70\n")
+
+
+def test_a_redacted_report_gives_the_same_verdict_and_a_fix_that_runs(tree, envcheck, tmp_path):
+    tree.configure(cuda=False, options=f"--fst-root={tmp_path}/fst").make(cuda=False)
+    home = {"HOME": tmp_path}
+    asked = ("--quick", "--only", "kaldi", "--kaldi", tree.root, "--arch", "sm_90")
+    saved = envcheck("report", *asked, "--nvcc", subject("cuda-12.4") / "bin/nvcc", env=home)
+    assert str(tmp_path) not in saved.stdout
+    (tmp_path / "report.json").write_text(saved.stdout)
+    replayed = envcheck("check", "--from", "report.json")
+    assert replayed.problems == [("fail", "kaldi-cuda-not-compiled")]
+    paste(replayed.finding("kaldi.cuda"), env={**os.environ, **home})
+    assert f"--fst-root={tmp_path}/fst\n" in (tree.src / "kaldi.mk.arguments").read_text()
