@@ -31,7 +31,7 @@ def redact(report: Report) -> Report:
     redactor = Redactor(identify(), report.facts, report.options)
     shared = judge(redactor.facts, redactor.options)
     if _verdicts(shared) != _verdicts(report):
-        # A private name was also a word that a check reads. The machine's verdict stands.
+        # Private text was also something that a check reads. The machine's verdict stands.
         findings = [redactor.finding(finding) for finding in report.findings]
         shared = replace(shared, status=report.status, findings=findings)
     return replace(shared, redacted=redactor.hidden)

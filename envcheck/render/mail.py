@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from envcheck.model.findings import Finding
+from envcheck.model.findings import Finding, Fix
 from envcheck.model.report import Report
 from envcheck.model.words import listed
 from envcheck.render.continuation import continued
@@ -51,14 +51,18 @@ def _problems(findings: list[Finding], most_fixes: int | None) -> Iterator[list[
     alike: dict[tuple[str, str, str | None], list[Finding]] = {}
     for finding in findings:
         alike.setdefault((finding.status, finding.check, finding.cause), []).append(finding)
-    for number, (first, *others) in enumerate(alike.values()):
+    explained: list[list[Fix]] = []
+    for first, *others in alike.values():
         label = f"{first.status.upper()} {first.cause}" if first.cause else "NOTE"
         lines = _wrap(f"{label}: {sentence(first)}", rest="  ")
         for evidence in first.evidence:
             lines += _wrap(evidence, "  | ", "  |   ")
         also = (other.subject if other.area == "gpu" else sentence(other) for other in others)
         lines += _wrap(listed(filter(None, also), most=7), "  Also: ", "    ")
-        if most_fixes is None or number < most_fixes:
+        if first.fix in explained:
+            lines.append("  Fix: as above.")
+        elif first.fix and (most_fixes is None or len(explained) < most_fixes):
+            explained.append(first.fix)
             for step, fix in enumerate(first.fix):
                 lines += _wrap(fix.text, "  " if step else "  Fix: ", "  ")
                 lines += continued(printable(fix.command), WIDTH) if fix.command else []

@@ -1,0 +1,104 @@
+"""Users' text stays text in Markdown, mail, metrics and the health line."""
+
+import subprocess
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+from prometheus_client.parser import text_string_to_metric_families
+
+from envcheck.model import shell
+from envcheck.model.findings import Finding, Fix
+from envcheck.model.storage import parse_report
+from envcheck.render import mail, markdown, prometheus
+from envcheck.render.continuation import continued
+from envcheck.render.markup import prose
+from envcheck.render.oneline import one_line
+from envcheck.render.safe import printable
+from support.reports import failure, report_of, seeded
+from support.tools import tool
+
+PIECES = [
+    *("`", "```", "\n", "\r", " ", "|", "\\", "*", "_", "~~", "# ", "- ", "&lt;", "'", '"', "x"),
+    *("<img src=x>", "</details>", "[a](b)", "![a](b)", "\x1b[2J", "\u202e", "é", "$(id)"),
+]
+odd_text = st.lists(st.sampled_from(PIECES), min_size=1, max_size=8).map("".join)
+PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+
+
+def holding(text):
+    fix = [Fix(text, shell.command(["ls", text]))]
+    return report_of(failure(subject=f"s{text}", summary=text, evidence=[text], fix=fix))
+
+
+def structure(text):
+    document = markdown.render(holding(text), [("PATH", text)])
+    tokens = [t for token in PARSER.parse(document) for t in (token, *(token.children or ()))]
+    return [token.type for token in tokens if token.type not in ("text", "code_inline")]
+
+
+@seeded
+@given(odd_text)
+def test_no_text_changes_the_structure_of_markdown(text):
+    assert structure(text) == structure("plain")
+
+
+@seeded
+@given(odd_text)
+def test_prose_reads_as_it_was_written(text):
+    (_, inline, _) = PARSER.parse(f"a {prose(text)} z")
+    assert "".join(token.content for token in inline.children) == f"a {printable(text)} z"
+
+
+def test_mentions_links_and_emoji_are_set_as_code():
+    words = ["@team", "#12", "GH-12", "https://example.org", "www.example.org", ":smile:", "$x$"]
+    assert prose(" ".join(words)) == " ".join(f"`{word}`" for word in words)
+    assert prose("GPU 0: nvcc 13.0 (sm_90) is fine") == "GPU 0: nvcc 13.0 (sm_90) is fine"
+
+
+def test_markdown_sheds_detail_to_fit_a_comment():
+    passes = [Finding(check="gpu.x", status="pass", summary=f"{n} {'y' * 90}") for n in range(900)]
+    report = report_of(failure(evidence=["z" * 200] * 400), *passes)
+    text = markdown.render(report)
+    assert len(text) <= markdown.COMMENT_LIMIT
+    assert "left out to fit" in text
+    assert parse_report(text).findings[0].cause == "disk-full"
+
+
+def test_markdown_that_cannot_fit_says_so():
+    text = markdown.render(report_of(failure(summary="word " * 20_000)))
+    assert text.startswith("This is too long for a GitHub comment")
+
+
+@seeded
+@given(odd_text)
+def test_mail_and_the_health_line_hold_no_control_character(text):
+    lines = mail.render(holding(text * 9), [("PATH", text * 9)], verbose=False).split("\n")
+    assert all(line.isprintable() and len(line) <= mail.WIDTH for line in lines)
+    assert one_line(holding(text)).removesuffix("\n").isprintable()
+
+
+@settings(seeded, max_examples=60)
+@given(st.lists(odd_text, min_size=1, max_size=4))
+def test_a_continued_command_means_the_same_to_a_shell(words):
+    words = [word * 7 for word in words]
+    steps = shell.export("SEEN", words[0], prepend=True), ["printf", r"%s\0", shell.Raw('"$SEEN"')]
+    script = "\n".join(continued(shell.command(steps[0], steps[1] + words), 40))
+    done = subprocess.run([tool("bash"), "-c", script], capture_output=True, check=True, env={})
+    assert done.stdout.decode().split("\0")[:-1] == [words[0], *words]
+
+
+@seeded
+@given(odd_text)
+def test_a_label_reads_back_as_it_was_written(text):
+    families = text_string_to_metric_families(prometheus.render(holding(text)))
+    (problem,) = next(family.samples for family in families if family.name == "envcheck_problem")
+    assert problem.labels["subject"] == printable(f"s{text}")
+
+
+def test_metrics_name_each_node_once_and_the_worst_finding_stands():
+    fine = Finding(check="host.temp", status="pass", summary="", nodes=["a", "b"])
+    text = prometheus.render(report_of(failure(nodes=['b"\\']), failure(nodes=["b"]), fine))
+    subprocess.run([tool("promtool"), "check", "metrics"], input=text.encode(), check=True)
+    assert 'envcheck_check_passed{check="host.temp",node="a",subject=""} 1.0' in text
+    assert 'envcheck_check_passed{check="host.temp",node="b",subject=""} 0.0' in text
