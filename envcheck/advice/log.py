@@ -23,7 +23,13 @@ WITNESSES = {
     "gpu-lost": "gpu.present",
     "gpu-ecc-error": "gpu.ecc",
     "shm-too-small": "host.shm",
+    "nvcc-not-found": "toolkit.path",
+    "kaldi-binary-not-found": "recipe.path",
+    "kaldi-cmd-empty": "recipe.cmd",
+    "queue-command-missing": "recipe.submit",
 }
+# What a log cannot tell apart, and the machine's checks can.
+SEEN_IN_LOGS_AS = {"nvcc-not-on-path": "nvcc-not-found", "gpu-prohibited": "gpu-busy-exclusive"}
 
 
 def confirm(finding: Finding, case: Case) -> Finding:
@@ -32,9 +38,13 @@ def confirm(finding: Finding, case: Case) -> Finding:
         return finding
     machine = [other for other in case.findings if other.area != "log"]
     witnesses = [other for other in machine if other.check == WITNESSES.get(finding.cause or "")]
-    if any(other.cause == finding.cause for other in machine):
+    kin = [
+        finding.cause,
+        *(cause for cause, seen in SEEN_IN_LOGS_AS.items() if seen == finding.cause),
+    ]
+    if any(other.cause in kin for other in machine):
         advised = advise(machine, case.facts, case.options)
-        same = next(other for other in advised if other.cause == finding.cause)
+        same = next(other for other in advised if other.cause in kin)
         verdict = f"Confirmed on this machine by {same.check}: {same.summary}."
         finding = replace(finding, fix=same.fix)
     elif witnesses and all(other.status == "pass" for other in witnesses):

@@ -145,13 +145,15 @@ class Scan:
     def _matches(self, pattern: str, block: Block) -> Iterator[Any]:
         """The block's own matches, but for those in a harmless message."""
         start = block.start
-        if self._tries[pattern] >= PATIENCE:
-            if not block.is_last:
+        while True:
+            if self._tries[pattern] >= PATIENCE:
+                if not block.is_last:
+                    return
+                start = max(start, block.end - TAIL)
+            match = compiled(pattern).search(block.text, start)
+            if not match or match.start() >= block.end:
                 return
-            start = max(start, block.end - TAIL)
-        for match in compiled(pattern).finditer(block.text, start):
-            if match.start() >= block.end:
-                return
+            start = match.end()
             self._tries[pattern] += 1
             if not _is_harmless(block, *match.span()):
                 yield match

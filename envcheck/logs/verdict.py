@@ -28,18 +28,23 @@ class Verdict(NamedTuple):
 def read_log(path: str, chunks: Iterable[bytes]) -> Verdict:
     scan = Scan()
     block = scan.feed(blocks(chunks))
-    if block.start == 0 and block.end <= LONGEST_PASTE:
+    is_short = block.start == 0 and block.end <= LONGEST_PASTE
+    if is_short:
         for text in restorations(block.raw):
             scan.feed_again(Block(text, 1, 0, len(text)))
-    return _verdict(path, scan)
+    return _verdict(path, scan, is_short)
 
 
-def _verdict(path: str, scan: Scan) -> Verdict:
+def _verdict(path: str, scan: Scan, is_short: bool) -> Verdict:
     hits = scan.hits
     first_error = Excerpt(path, scan.first_error) if scan.first_error else None
     if SUCCESS in scan.seen and FAILURE not in scan.seen:
         # Only a pipeline's last program sets its status, so a specific message still counts.
-        hits, first_error = [hit for hit in hits if _vagueness(hit) == 0], None
+        hits = [hit for hit in hits if _vagueness(hit) == 0 and not hit.in_warning]
+        first_error = None
+    if not (is_short or first_error or FAILURE in scan.seen):
+        # Some file is missing in most long logs, and the work goes on.
+        hits = [hit for hit in hits if hit.signature.strength != "vague"]
     if OWN_ERROR in scan.seen and all(hit.in_warning for hit in hits):
         hits = []  # the program went on past them, and then failed for a reason of its own
     if not hits:

@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 
 from envcheck.advice.case import Case
 from envcheck.advice.log import WITNESSES, confirm
@@ -27,6 +28,12 @@ def test_confirmed_cause_takes_the_machines_exact_fix():
     finding = confirmed(ecc("pass"), ecc("fail", cause="gpu-ecc-error", fix=EXACT))
     assert finding.evidence == ["Confirmed on this machine by gpu.ecc: on the machine."]
     assert finding.fix == EXACT
+
+
+def test_more_exact_cause_on_the_machine_confirms_too():
+    lost = replace(FROM_LOG, cause="nvcc-not-found")
+    off_path = ecc("warn", cause="nvcc-not-on-path", fix=EXACT)
+    assert confirm(lost, Case([off_path, lost], Facts(), Options(command="report"))).fix == EXACT
 
 
 def test_passing_check_shows_otherwise():

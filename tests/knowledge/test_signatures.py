@@ -1,3 +1,4 @@
+import re
 import string
 
 import pytest
@@ -56,3 +57,11 @@ def _plain_example(cause):
 def test_cause_wins_over_its_effect_in_either_order(cause, effect):
     lines = [_plain_example(cause), _plain_example(effect)]
     assert cause_of("\n".join(lines)) == cause_of("\n".join(reversed(lines))) == cause
+
+
+@pytest.mark.parametrize(("cause", "signature", "wording"), WORDINGS)
+def test_no_branch_of_a_pattern_lacks_what_the_summary_names(cause, signature, wording):
+    outline = re.sub(r"\\.|\[[^]]*\]", "", wording.pattern)
+    while "(" in outline:
+        outline = re.sub(r"\([^()]*\)", "", outline)
+    assert "{" not in signature.says or "|" not in outline

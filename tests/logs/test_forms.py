@@ -75,7 +75,7 @@ def test_messages_joined_into_one_line_keep_their_order():
 def test_cause_and_line_numbers_do_not_depend_on_where_blocks_end(fault, lines, chunk):
     cause, example = fault
     alone = verdict_of(example).diagnosis.excerpt.quotes
-    after = "" if "Allocating" in example else "\nstep done" * 2000
+    after = "" if "Allocating" in example else "\nstep done" * 2000 + "\nerror: the end"
     verdict = verdict_of("step done\n" * lines + example + after, chunk)
     assert verdict.cause == cause
     assert [(q.line - lines, q.text) for q in verdict.diagnosis.excerpt.quotes] == [

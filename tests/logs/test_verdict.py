@@ -77,3 +77,9 @@ def test_real_failure_at_the_end_is_found_after_countless_harmless_twins():
     real = "ImportError: libcudnn.so.9: cannot open shared object file\n"
     (quote,) = diagnosis_of(harmless * 20_000 + real).excerpt.quotes
     assert (quote.line, quote.text) == (20_001, real.strip())
+
+
+def test_missing_file_in_a_long_log_counts_only_if_something_failed():
+    log = "cat: exp/num_jobs: No such file or directory\n" + "step done\n" * 5000
+    assert cause_of(log) is None
+    assert cause_of(log + "make: *** [all] Error 1\n") == "input-file-missing"
