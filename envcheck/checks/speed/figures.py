@@ -21,8 +21,7 @@ def _times(ratio: float) -> str:
 
 
 def _cpu(speed: Speed) -> str:
-    crowded = speed.cores_used is not None and speed.cores_used < speed.threads / 2 + 0.25
-    return counted(speed.threads, "CPU thread") + " (slowed by other work)" * crowded
+    return counted(speed.threads, "CPU thread") + " (slowed by other work)" * speed.cpu_crowded
 
 
 def measured(gpu: Gpu, speed: Speed, run: GpuSpeed) -> Finding:

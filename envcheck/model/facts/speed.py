@@ -37,8 +37,8 @@ class Speed(Record, frozen=True):
     has_cupy: bool = False
     cupy_version: str | None = None
     threads: int = 1
-    # CPU time over wall time, which is far below `threads` where others use the CPU too.
-    cores_used: float | None = None
+    # Other work kept the threads from running.
+    cpu_crowded: bool = False
     blas: str | None = None
     cpu: list[Timing] = []
     cpu_error: Missing | None = None

@@ -16,6 +16,8 @@ import time
 from typing import Any
 
 SIZES = (128, 256, 512, 1024, 2048, 4096)
+# A large GPU is still waiting on launches below this.
+STABLE_FROM = 2048
 REPEATS = 3
 # Small products are timed in batches of about this many seconds.
 BATCH_SECONDS = 0.01
@@ -124,9 +126,9 @@ def _load_cublas_wheel(site_packages: str) -> None:
             ctypes.CDLL(path, ctypes.RTLD_GLOBAL)
 
 
-def _wall_time(device: Cpu | Gpu, count: int) -> float:
+def _wall_time(device: Cpu | Gpu) -> float:
     began = time.monotonic()
-    device.time(count)
+    device.time(1)
     return max(time.monotonic() - began, TICK)
 
 
@@ -158,8 +160,8 @@ def climb(device: Cpu | Gpu, request: dict[str, Any]) -> None:
         began = time.monotonic()
         device.load(*(random.standard_normal((n, n), dtype="float32") for _ in range(2)))
         loading = (time.monotonic() - began) / 2  # it grows only fourfold
-        warm_up = _wall_time(device, 1)
-        product = min(warm_up, _wall_time(device, 1)) if warm_up < 0.1 else warm_up
+        warm_up = _wall_time(device)
+        product = min(warm_up, _wall_time(device)) if warm_up < 0.1 else warm_up
         count = min(math.ceil(BATCH_SECONDS / product), 100)
         seconds = [device.time(count) for _ in range(REPEATS)]
         copying = time.monotonic()
@@ -167,7 +169,7 @@ def climb(device: Cpu | Gpu, request: dict[str, Any]) -> None:
         # At twice the size, at most eight times as long, and no batches.
         step = loading + product * (1 + REPEATS) + time.monotonic() - copying
         in_time = time.monotonic() + 8 * step < deadline
-        stable = n >= request["at_least"] and min(seconds) > 0.9 * 8 * previous
+        stable = n >= STABLE_FROM and min(seconds) > 0.9 * 8 * previous
         if n == SIZES[-1] or stable or not in_time or not fits(2 * n):
             seconds += _sustain(device, product)
             send(timing={"n": n, "seconds": seconds, **extras})
