@@ -4,8 +4,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
 from envcheck.advice.case import Case
+from envcheck.advice.packages import install_driver
 from envcheck.knowledge.architectures import parse_arch
+from envcheck.knowledge.gpu_code import runtime_major
 from envcheck.knowledge.libraries import cause_of, cuda_major, family
+from envcheck.knowledge.releases import last_driver_branch, oldest_driver
+from envcheck.knowledge.versions import numbers
 from envcheck.model.facts.binaries import Binary, LoadFault
 from envcheck.model.findings import Finding, Fix
 from envcheck.model.shell import command, export
@@ -17,9 +21,22 @@ def fixes(finding: Finding, case: Case) -> list[Fix]:
         return loading_fixes(finding, case.facts.binaries or [], case)
     if finding.check == "binary.targets" and finding.is_problem and case.facts.targets:
         return [_rebuild(case.facts.targets.archs)]
+    if finding.check == "binary.driver":
+        return _newer_driver(case)
     if finding.check == "binary.cuda-majors":
         return [Fix("Rebuild the program and its libraries with one CUDA toolkit.")]
     return []
+
+
+def _newer_driver(case: Case) -> list[Fix]:
+    major = max(runtime_major(binary) or 0 for binary in case.facts.binaries or [])
+    branch = numbers(oldest_driver((major, 0)) or "")
+    gpus = (
+        (parse_arch(arch).number for arch in case.facts.targets.archs) if case.facts.targets else ()
+    )
+    if not branch or any(last < branch[0] for last in filter(None, map(last_driver_branch, gpus))):
+        return [Fix("Take a build for the CUDA version that this driver runs.")]
+    return [install_driver(case, branch[0]), Fix("Or take a build for an older CUDA.")]
 
 
 def _rebuild(archs: Sequence[str]) -> Fix:

@@ -27,7 +27,7 @@ def abi_of(symbol: str) -> CxxAbi | None:
     # Code of the old ABI catches the new ios_base::failure too.
     if "St7__cxx11" in symbol or ("B5cxx11" in symbol and "failureB5cxx11" not in symbol):
         return "cxx11"
-    position = 0
+    position = 4 if symbol.startswith("_ZT") else 2  # _ZTSs is the name of the type short
     while token := _TOKEN.search(symbol, position):
         if token[0] == "Ss":
             return "old"

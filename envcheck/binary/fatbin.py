@@ -15,7 +15,7 @@ _CONTAINER = Struct("<4s2xHQ")
 # Kind, header size, payload size, minor and major version, architecture, flags, unpacked size.
 _ENTRY = Struct("<H2xIQ8xHHI8xQ8xQ")
 KIND_PTX, KIND_SASS = 1, 2
-FLAG_EXACT, FLAG_FAMILY = 0x100000, 0x200000
+FLAG_ZSTD, FLAG_EXACT, FLAG_FAMILY = 0x8000, 0x100000, 0x200000
 # A cubin that is larger has code; one that is smaller is opened to see.
 EMPTY_CUBIN_MAX = 16 << 10
 _PADDING_STEP = 4096
@@ -72,14 +72,17 @@ def _container(span: Span) -> Container:
             ptx.add((arch, (major, minor)))
         elif kind == KIND_SASS:
             sass.add(arch)
-            has_code = has_code or _holds_code(payload, arch, unpacked_size)
+            has_code = has_code or _holds_code(payload, arch, flags, unpacked_size)
         offset += header_size + size
     return Container(tuple(sorted(sass)), tuple(sorted(ptx)), has_code or not sass)
 
 
-def _holds_code(cubin: Span, arch: Arch, unpacked_size: int) -> bool:
-    if unpacked_size:  # compressed, so it cannot be opened; but no kernel fits in less than this
-        return unpacked_size >= (1800 if arch.number < 100 else 3000)
+def _holds_code(cubin: Span, arch: Arch, flags: int, unpacked_size: int) -> bool:
+    if unpacked_size:
+        # A compressed cubin cannot be opened. These sizes lie between nvcc's stubs and its
+        # smallest kernels, which both grew with the toolkits that brought zstd and sm_100.
+        recent = flags & FLAG_ZSTD and arch.number >= 75
+        return unpacked_size >= (3000 if arch.number >= 100 else 2400 if recent else 1800)
     if cubin.size > EMPTY_CUBIN_MAX or cubin.head(len(ELF_MAGIC)) != ELF_MAGIC:
         return True
     return _has_text(Elf(cubin))

@@ -11,24 +11,28 @@ from msgspec.structs import replace
 
 from envcheck.binary.describe import HEAD_SIZE, bare, describe_span, looks_binary
 from envcheck.binary.loading import LoadTrial
-from envcheck.binary.span import Span
+from envcheck.binary.span import Span, open_span
 from envcheck.model.facts.binaries import Binary
 from envcheck.model.words import size
 
-# PyTorch's wheel has 13,000 files, and the largest CUDA wheels unpack to 4 GiB.
-MEMBER_LIMIT = 200_000
+# PyTorch's wheel lists its files in under 2 MiB, and unpacks to under 2 GiB.
+DIRECTORY_LIMIT = 16 << 20
 UNPACKED_LIMIT = 16 << 30
 IN_MEMORY_MAX = 64 << 20
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError)
 _CHUNK = 1 << 20
+# The record that ends a zip file, with the longest comment.
+_END_MAX = 22 + 0xFFFF
 
 
 def describe_wheel(path: str, trial: LoadTrial, progress: Callable[[float], None]) -> list[Binary]:
     """Never raises: the facts say what went wrong. `progress` is told the fraction done."""
     try:
+        if _directory_size(path) > DIRECTORY_LIMIT:
+            return [_refused(path, "its list of files takes", DIRECTORY_LIMIT)]
         with zipfile.ZipFile(path) as wheel:
-            if refusal := _past_limit(wheel.infolist()):
-                return [replace(bare(path), unread=refusal)]
+            if sum(member.file_size for member in wheel.infolist()) > UNPACKED_LIMIT:
+                return [_refused(path, "it unpacks to", UNPACKED_LIMIT)]
             return [replace(b, wheel=path) for b in _members(path, wheel, trial, progress)]
     except _DAMAGE as error:
         return [replace(bare(path), damage=f"it is no whole zip file ({error})")]
@@ -36,12 +40,17 @@ def describe_wheel(path: str, trial: LoadTrial, progress: Callable[[float], None
         return [replace(bare(path), unread=error.strerror)]
 
 
-def _past_limit(members: list[zipfile.ZipInfo]) -> str | None:
-    if len(members) > MEMBER_LIMIT:
-        return f"it holds more than the limit of {MEMBER_LIMIT:,} files"
-    if sum(member.file_size for member in members) > UNPACKED_LIMIT:
-        return f"it unpacks to more than the limit of {size(UNPACKED_LIMIT)}"
-    return None
+def _refused(path: str, what: str, limit: int) -> Binary:
+    return replace(bare(path), unread=f"{what} more than the limit of {size(limit)}")
+
+
+def _directory_size(path: str) -> int:
+    """zipfile would parse all of the directory before it told. 0 where the end does not say."""
+    with open_span(path) as span:
+        count = min(span.size, _END_MAX)
+        _, found, record = span.read(span.size - count, count, "its end").rpartition(b"PK\5\6")
+    field = record[8:12]
+    return int.from_bytes(field, "little") if found and field != b"\xff" * 4 else 0
 
 
 def _members(

@@ -42,6 +42,11 @@ def suits_driver(framework: Framework, driver_cuda: Version) -> bool:
     return not framework.cuda or driver_support(release(framework.cuda), driver_cuda) != "none"
 
 
+def can_be_shadowed(python: PythonEnv) -> bool:
+    """Whether a framework leaves its CUDA libraries to the loader. CuPy opens them by path."""
+    return any(f.build == "cuda" and f.name != "CuPy" for f in python.frameworks)
+
+
 def kernels_of(framework: Framework, libraries: PythonLibraries | None) -> list[GpuCode]:
     read = (
         k.code for k in (libraries.kernels if libraries else ()) if k.framework == framework.name

@@ -3,6 +3,7 @@
 import glob
 import os
 
+from envcheck.knowledge.frameworks import can_be_shadowed
 from envcheck.model.facts.python import Framework, Kernels, PythonEnv, PythonLibraries
 from envcheck.probes import traits
 
@@ -20,9 +21,7 @@ _MAIN_LIBRARIES = {
 def probe(python: PythonEnv) -> PythonLibraries:
     builds = [framework for framework in python.frameworks if framework.build == "cuda"]
     kernels = [found for build in builds if (found := _kernels(build, python.site_packages))]
-    # CuPy opens the wheels' libraries by their full paths.
-    exposed = any(build.name != "CuPy" for build in builds)
-    if not (exposed and os.environ.get("LD_LIBRARY_PATH")):
+    if not (can_be_shadowed(python) and os.environ.get("LD_LIBRARY_PATH")):
         return PythonLibraries(kernels)
     from envcheck.probes.python.shadows import shadows
 

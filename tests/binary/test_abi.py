@@ -35,6 +35,7 @@ def test_names_that_only_look_like_an_abi(tmp_path):
     source = "struct RKSsl {}; void useSsl(RKSsl&) {} void cxx11_mode() {}"
     path = build(tmp_path / "a.o", source, compiler="g++", language="c++")
     assert describe(str(path)).cxx_abi is None
+    assert (abi_of("_ZTSs"), abi_of("_ZTSSs")) == (None, "old")
     assert abi_of("_ZTINSt8ios_base7failureB5cxx11E") is None
 
 

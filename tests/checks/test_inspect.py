@@ -77,6 +77,8 @@ def test_each_source_file_is_judged_apart(envcheck, tmp_path, kernels):
     result = envcheck("inspect", "a.a", "--arch", "sm_80")
     assert result.problems == [("warn", "no-kernel-image")]
     assert "1 of 2 source files (such as sm_90a.o)" in result.stdout
+    shutil.copy(tmp_path / "a.a", tmp_path / "libcublas.so.13")
+    assert envcheck("inspect", "libcublas.so.13", "--arch", "sm_80").problems == []
 
 
 def test_kernels_in_a_programs_own_library_count(envcheck, tmp_path, kernels):
@@ -99,6 +101,9 @@ def test_ptx_and_runtime_against_the_driver(envcheck, scenario, tmp_path):
     for version, problems in expected.items():
         gpu = scenario(f"cuda_version = {version // 1000}.{version % 1000 // 10}")
         assert envcheck("inspect", ptx, gpu=gpu).problems == problems
+    assert "driver 525 or later" in fix_text(
+        envcheck("inspect", ptx, gpu=gpu).finding("binary.driver")
+    )
     assert envcheck("inspect", ptx, "--arch", "sm_90", gpu=gpu).problems == []
 
 
@@ -118,6 +123,14 @@ def test_a_missing_library_and_its_fix(envcheck, tmp_path, name, cause):
     assert result.problems == [("fail", cause)]
     assert run_after(result.finding("binary.loading"), main) == 0
     assert envcheck("inspect", main, env={"LD_LIBRARY_PATH": tmp_path / "lib"}).problems == []
+
+
+def test_an_extensions_package_may_supply_its_libraries(envcheck, tmp_path):
+    gone = library(tmp_path / "x/libcublas.so.9")
+    library(tmp_path / "a/a.cpython-312-x86_64-linux-gnu.so", gone)
+    assert envcheck("inspect", "a").problems == [("warn", "cuda-library-missing")]
+    library(tmp_path / "a/liba.so", gone)
+    assert envcheck("inspect", "a").problems == [("fail", "cuda-library-missing")]
 
 
 def test_a_build_for_another_machine_may_lack_the_driver(envcheck, tmp_path):
@@ -224,6 +237,35 @@ def test_a_wheel_past_the_limit_is_refused(envcheck, tmp_path):
     result = envcheck("inspect", "a.whl")
     assert result.code == 2
     assert "more than the limit of 16.0 GiB" in result.stderr
+
+
+def test_a_wheel_with_too_long_a_list_of_files_is_refused(envcheck, tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.whl", "w") as packed:
+        for number in range(300):
+            packed.writestr(f"{number:060000}", "")
+    result = envcheck("inspect", ".")
+    assert "more than the limit of 16 MiB" in result.finding("binary.files")["summary"]
+
+
+def test_a_wheels_large_member(envcheck, tmp_path, kernels):
+    large = shared(tmp_path / "a.so", kernels["sm_80"])
+    os.truncate(large, 65 << 20)
+    result = envcheck("inspect", wheel(tmp_path / "a.whl", large=large))
+    assert result.facts["binaries"][0]["sass"] == ["sm_80"]
+
+
+def test_what_may_not_be_read_is_a_skip(envcheck, tmp_path):
+    program(tmp_path / "open")
+    program(tmp_path / "closed").chmod(0)
+    program(tmp_path / "private/a").parent.chmod(0)
+    dropping = (tool("setpriv"), "--bounding-set=-dac_override,-dac_read_search")
+    unprivileged = dropping if os.geteuid() == 0 else ()
+    result = envcheck("inspect", ".", prefix=unprivileged)
+    named = envcheck("inspect", "closed", prefix=unprivileged)
+    (tmp_path / "private").chmod(0o700)
+    assert [f["status"] for f in result.findings("binary.files")] == ["pass", "skip"]
+    assert "private and closed (Permission denied)" in result.stdout
+    assert (result.code, named.code) == (0, 2)
 
 
 def test_damage_is_named_and_the_rest_is_read(envcheck, tmp_path, kernels):

@@ -78,7 +78,7 @@ def really_loaded(path, env=None, cwd=None):
     done = subprocess.run(argv, capture_output=True, text=True, env=env, cwd=cwd)
     found = {}
     for name, where in re.findall(r"^\t(\S+)(?: => (.+?))?(?: \(0x\w+\))?$", done.stdout, re.M):
-        # The last is an auxiliary filter, from a -f flag that conda's Kaldi gave to the linker.
+        # The last is an auxiliary filter of NVIDIA's libnvtx3interop, and may be absent.
         if not re.search("linux-vdso|ld-linux|visibility=hidden", name):
             missing = where == "not found"
             found.setdefault(name, None if missing else Path(cwd or "", where or name).resolve())

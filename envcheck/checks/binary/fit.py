@@ -15,6 +15,7 @@ from envcheck.knowledge.gpu_code import (
     runtime_major,
     targets_of,
 )
+from envcheck.knowledge.libraries import family
 from envcheck.knowledge.versions import Version, dotted, release
 from envcheck.model.facts.binaries import Binary, GpuCode
 from envcheck.model.facts.driver import Driver
@@ -59,17 +60,14 @@ def judge_fit(
     own = [(binary.path, binary.code) for binary in binaries if binary.code]
     loadings = (binary.loading for binary in binaries if binary.loading)
     borrowed = [(lib.path, lib.code) for loading in loadings for lib in loading.gpu_libraries]
+    # NVIDIA's and other large libraries choose among kernels for single architectures as they run.
+    strict = {path for path, _ in own if family(file_name(path)) != "cuda"}
     native, by_jit = [], []
     for gpu in sorted({parse_arch(arch).number for arch in archs}) if own or borrowed else ():
         verdicts = [
             _Verdict(path, code, outcomes(code, gpu, cuda)) for path, code in own + borrowed
         ]
-        # Large libraries choose among kernels for single architectures as they run.
-        unfit = [
-            verdict
-            for index, verdict in enumerate(verdicts)
-            if not verdict.runs or (index < len(own) and verdict.runs < verdict.counts.total())
-        ]
+        unfit = [v for v in verdicts if v.runs < (v.counts.total() if v.path in strict else 1)]
         if unfit:
             yield from _problems(unfit, gpu, cuda)
         elif compiled := [verdict.path for verdict in verdicts if verdict.counts["jit"]]:

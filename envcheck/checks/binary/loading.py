@@ -6,7 +6,7 @@ from envcheck.checks.binary.names import file_name, sole, some, who
 from envcheck.checks.verdicts import finding, ok, skip, warn
 from envcheck.knowledge.libraries import cause_of, cuda_major
 from envcheck.model.facts.binaries import Binary, LoadFault
-from envcheck.model.findings import Finding, Status
+from envcheck.model.findings import Finding
 from envcheck.model.words import counted, listed
 
 _Blame = tuple[Binary, LoadFault]
@@ -16,16 +16,14 @@ def judge_loading(binaries: Sequence[Binary], *, elsewhere: bool = False) -> Ite
     """One finding for each cause. `elsewhere`: they are to run on another machine's driver."""
     tried = {b.path: (b, b.loading) for b in binaries if b.loading}
     damaged = {file_name(binary.path) for binary in binaries if binary.damage}
-    groups: dict[tuple[Status, str], list[_Blame]] = {}
+    by_cause: dict[str, list[_Blame]] = {}
     for binary, loading in tried.values():
         for fault in loading.faults:
             # A damaged file has its own finding.
             if fault.kind != "unusable" or not any(n.startswith(fault.library) for n in damaged):
-                cause = cause_of(fault)
-                key = (_status(binary, fault, cause, elsewhere), cause)
-                groups.setdefault(key, []).append((binary, fault))
-    for (status, cause), blamed in sorted(groups.items(), key=lambda group: group[0]):
-        yield _problem(status, cause, blamed)
+                by_cause.setdefault(cause_of(fault), []).append((binary, fault))
+    for cause, blamed in sorted(by_cause.items()):
+        yield _problem(cause, blamed, elsewhere)
     sound = [
         binary for binary, loading in tried.values() if not (loading.faults or loading.unjudged)
     ]
@@ -43,16 +41,20 @@ def judge_loading(binaries: Sequence[Binary], *, elsewhere: bool = False) -> Ite
         yield skip(f"loading of {some(paths)} is not judged: {reason}", subject=sole(paths))
 
 
-def _status(binary: Binary, fault: LoadFault, cause: str, elsewhere: bool) -> Status:
-    if cause == "glibc-too-old":
-        return "fail"
-    # A package can load libraries by their paths before it imports its extensions.
-    preloaded = binary.kind == "extension" and fault.kind == "missing"
-    supplied_later = binary.wheel or (elsewhere and cause == "driver-library-missing")
-    return "warn" if preloaded or supplied_later else "fail"
+def _excuse(binary: Binary, fault: LoadFault, cause: str, elsewhere: bool) -> str | None:
+    """Why it may load all the same."""
+    if elsewhere and cause == "driver-library-missing":
+        return "this does no harm if the machine that runs it has the driver"
+    if binary.kind == "extension" and fault.kind == "missing":
+        return "this does no harm if its Python package opens them by their paths first"
+    if binary.wheel and cause != "glibc-too-old":
+        return "this does no harm if its environment brings a newer copy, as conda's do"
+    return None
 
 
-def _problem(status: Status, cause: str, blamed: list[_Blame]) -> Finding:
+def _problem(cause: str, blamed: list[_Blame], elsewhere: bool) -> Finding:
+    certain = [blame for blame in blamed if not _excuse(*blame, cause, elsewhere)]
+    blamed = certain or blamed
     paths = list(dict.fromkeys(binary.path for binary, _ in blamed))
     faults = {(f.library, f.path, f.detail): f for _, f in reversed(blamed)}
     distinct = sorted(faults.values(), key=lambda fault: fault.library)
@@ -66,13 +68,15 @@ def _problem(status: Status, cause: str, blamed: list[_Blame]) -> Finding:
         "version": f"{names} lacks {lacks}",
         "symbol": f"{names} was built with another C++ ABI",
     }[first.kind]
-    verdict = "will not load" if status == "fail" else "will not load as things are here"
-    if first.kind in ("stub", "symbol"):
-        verdict = "will not work"
-    affected = paths[0] if len(paths) == 1 else f"affects {some(paths, 5)}"
-    evidence = [affected, *map(_evidence, distinct)]
+    verdict = "will not work" if first.kind in ("stub", "symbol") else "will not load"
     return finding(
-        status, cause, f"{who(paths)} {verdict}: {reason}", *evidence, subject=sole(paths)
+        "fail" if certain else "warn",
+        cause,
+        f"{who(paths)} {verdict if certain else 'may not load'}: {reason}",
+        paths[0] if len(paths) == 1 else f"affects {some(paths, 5)}",
+        _excuse(*blamed[0], cause, elsewhere),
+        *map(_evidence, distinct),
+        subject=sole(paths),
     )
 
 

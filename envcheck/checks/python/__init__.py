@@ -8,6 +8,7 @@ from envcheck.checks.binary.fit import driver_cuda
 from envcheck.checks.python.frameworks import judge_framework, title
 from envcheck.checks.registry import check
 from envcheck.checks.verdicts import fail, finding, ok, skip, warn
+from envcheck.knowledge.frameworks import can_be_shadowed
 from envcheck.knowledge.versions import dotted, numbers, release
 from envcheck.model.facts.driver import Driver
 from envcheck.model.facts.python import Framework, FrameworkName, PythonEnv, PythonLibraries
@@ -115,7 +116,7 @@ def _toolkit_of_torch(toolkits: Toolkits) -> Toolkit | None:
 @check("python.shadowing")
 def shadowing(python: PythonEnv, python_libraries: PythonLibraries) -> Finding | None:
     """LD_LIBRARY_PATH puts no other copy before a library that came in a wheel."""
-    if not any(framework.build == "cuda" for framework in python.frameworks):
+    if not can_be_shadowed(python):
         return None
     shadows = sorted(python_libraries.shadows, key=lambda shadow: shadow.lacks is None)
     if not shadows:

@@ -9,7 +9,7 @@ Kind = Literal["program", "library", "extension", "object", "archive", "GPU code
 
 class Ptx(Record, frozen=True):
     arch: str
-    # The version of PTX itself, such as "8.8", which tells the toolkit.
+    # The version of PTX itself, such as "8.8", which tells the toolkit. Empty if unknown.
     isa: str
 
 
