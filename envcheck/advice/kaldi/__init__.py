@@ -5,10 +5,12 @@ from envcheck.advice.case import Case
 from envcheck.advice.kaldi.commands import rebuild, reconfigure
 from envcheck.advice.steps import installs, toolchain_steps
 from envcheck.knowledge.architectures import parse_arch
-from envcheck.knowledge.kaldi import code_fit
+from envcheck.knowledge.kaldi import code_fit, toolkit_limits
+from envcheck.knowledge.releases import compiles_for, releases
 from envcheck.model.facts.kaldi import Kaldi, KaldiBuild
 from envcheck.model.findings import Finding, Fix
 from envcheck.model.shell import command
+from envcheck.model.words import listed
 
 __all__ = ["fixes", "reconfigure"]
 
@@ -66,7 +68,7 @@ def _configure(case: Case, *, use_cuda: bool) -> list[Fix]:
     if not use_cuda or case.facts.toolkits is None:
         return [reconfigure(case, cxx=case.options.cxx, use_cuda=use_cuda)]
     if (plan := case.plan) is None:
-        return [*toolchain_steps(case), reconfigure(case, cxx=case.options.cxx)]
+        return _update(case) or [*toolchain_steps(case), reconfigure(case, cxx=case.options.cxx)]
     first, root, compiler = installs(case, plan)
     cxx = compiler if plan.changes_compiler else case.options.cxx
     steps = [*first, reconfigure(case, cuda_root=root, cuda=plan.cuda, cxx=cxx)]
@@ -74,6 +76,23 @@ def _configure(case: Case, *, use_cuda: bool) -> list[Fix]:
         for_cpu = reconfigure(case, cxx=case.options.cxx, use_cuda=False)
         steps.append(Fix("Or, if it will never use a GPU, build it for the CPU.", for_cpu.command))
     return steps
+
+
+def _update(case: Case) -> list[Fix]:
+    """For a tree that is older than the GPUs."""
+    kaldi, targets = case.facts.kaldi, case.facts.targets
+    if kaldi is None or targets is None or not (newest := toolkit_limits(kaldi).max_cuda_major):
+        return []
+    taken = [row.version for row in releases() if row.version[0] <= newest]
+    beyond = [
+        a for a in targets.archs if not any(compiles_for(cuda, parse_arch(a)) for cuda in taken)
+    ]
+    if not beyond:
+        return []
+    text = (
+        f"Update Kaldi, then check again: it stops at CUDA {newest}, which lacks {listed(beyond)}."
+    )
+    return [Fix(text, command(["git", "-C", kaldi.root, "pull"]) if kaldi.commit else None)]
 
 
 def _conda(kaldi: Kaldi, text: str, *arguments: str) -> Fix:
@@ -106,6 +125,7 @@ def _libraries(finding: Finding, case: Case, kaldi: Kaldi, build: KaldiBuild) ->
     put_back = Fix("Put back the library that it was built with, or else take the next step.")
     if finding.cause == "blas-missing":
         return [put_back, reconfigure(case, use_cuda=kaldi.compiles_cuda, new_blas=True)]
-    if finding.cause in ("cuda-library-missing", "openfst-missing"):
+    if finding.cause in ("cuda-library-missing", "openfst-missing", "library-missing"):
+        # kaldi.mk holds full paths, so make alone does not mend a tree that was moved.
         return [put_back, *_configure(case, use_cuda=kaldi.compiles_cuda or build.selects_gpu)]
     return [rebuild(case, kaldi, "Rebuild it from clean, against the libraries that are here now.")]

@@ -15,6 +15,7 @@ from envcheck.model.words import GIB
 
 Steps = list[list[str]]
 _BLAS_OPTION = re.compile(r"--(mathlib|(atlas|openblas|clapack|mkl|omp)-(root|libdir))=")
+_OWN_OPENBLAS = ["--mathlib=OPENBLAS", "--openblas-root=../tools/OpenBLAS/install"]
 _CUDA_OPTION = re.compile(r"--(use-cuda|cudatk-dir|cuda-arch)\b")
 # kaldi.mk records the command unquoted, and the value of --cuda-arch holds nvcc's own options.
 _NEXT_OPTION = re.compile(r" (?=--(?!generate-code|gpu-))")
@@ -40,37 +41,29 @@ def reconfigure(
     if kaldi.layout == "cmake":
         return _cmake(case, kaldi, cuda_root if use_cuda else None, cxx)
     script = kaldi.script or ConfigureScript(takes_cuda_arch=True)
-    options = _recorded_options(kaldi)
-    tools = [name for name in script.missing_tools if _needs_tool(name, options, use_cuda)]
+    options = _recorded_options(kaldi) if kaldi.settings else ["--shared", *_openfst_options(case)]
     steps: Steps = [["cd", kaldi.build_dir]]
-    if tools:
-        steps.append(
-            ["make", "-C", "../tools", _jobs(case), *tools, *([f"CXX={cxx}"] if cxx else [])]
-        )
+    if tools := [name for name in script.missing_tools if _needs_tool(name, options, use_cuda)]:
+        compiler = [f"CXX={cxx}"] if cxx else []
+        steps.append(["make", "-C", "../tools", _jobs(case), *tools, *compiler])
     if new_blas or kaldi.settings is None or not (kaldi.settings.finished or kaldi.blas):
         options = [option for option in options if not _BLAS_OPTION.match(option)]
+        options += script.blas_options or _OWN_OPENBLAS
         if script.blas_options is None:
             steps.append([Raw("(cd ../tools && extras/install_openblas.sh)")])
-        options += script.blas_options or [
-            "--mathlib=OPENBLAS",
-            "--openblas-root=../tools/OpenBLAS/install",
-        ]
-    if kaldi.settings is None:
-        options.insert(0, "--shared")
     options.append(f"--use-cuda={'yes' if use_cuda else 'no'}")
     overrides = []
     if use_cuda:
-        root = cuda_root or (kaldi.settings and kaldi.settings.cuda_root)
-        options += [f"--cudatk-dir={root}"] if root else []
+        if root := cuda_root or (kaldi.settings and kaldi.settings.cuda_root):
+            options.append(f"--cudatk-dir={root}")
         if (flags := _arch_flags(case, kaldi, cuda)) and script.takes_cuda_arch:
             options.append(f"--cuda-arch={flags}")
         elif flags:
             overrides.append(f"CUDA_ARCH={flags}")
     steps.append([*_variables(kaldi, cxx), "./configure", *map(_with_home, options)])
     verb = "Configure it again and rebuild it" if kaldi.settings else "Configure and build it"
-    return Fix(
-        f"{verb} for {'CUDA' if use_cuda else 'the CPU'}.", command(*steps, *_make(case, overrides))
-    )
+    text = f"{verb} for {'CUDA' if use_cuda else 'the CPU'}."
+    return Fix(text, command(*steps, *_make(case, overrides)))
 
 
 def rebuild(case: Case, kaldi: Kaldi, text: str, *, clean: bool = True) -> Fix:
@@ -95,6 +88,15 @@ def _make(case: Case, overrides: list[str]) -> Steps:
 def _recorded_options(kaldi: Kaldi) -> list[str]:
     _, *options = _NEXT_OPTION.split(kaldi.configure_line or "")
     return [option.strip() for option in options if not _CUDA_OPTION.match(option)]
+
+
+def _openfst_options(case: Case) -> list[str]:
+    if (openfst := case.facts.openfst) is None:
+        return []
+    root = [f"--fst-root={openfst.prefix}"] if case.options.openfst else []
+    # Configure reads the version from OpenFst's Makefile, which a package does not have.
+    packaged = openfst.version and openfst.source_dir is None
+    return [*root, *([f"--fst-version={openfst.version}"] if packaged else [])]
 
 
 def _needs_tool(name: str, options: list[str], use_cuda: bool) -> bool:

@@ -1,9 +1,12 @@
 """What the recipe's scheduler says of itself. Neither qsub nor sbatch is ever run."""
 
+import os
+
 from msgspec.structs import replace
 
 from envcheck.model.facts.recipe import Queue, Recipe
 from envcheck.model.options import Options
+from envcheck.model.record import Missing
 from envcheck.probes import traits
 from envcheck.probes.queue import gridengine, slurm
 from envcheck.probes.queue.client import Client, NoAnswerError
@@ -12,13 +15,15 @@ from envcheck.probes.queue.client import Client, NoAnswerError
 @traits("Asking the scheduler")
 def probe(options: Options, recipe: Recipe) -> Queue:
     queue = Queue()
-    for scheduler in ("gridengine", "slurm"):
+    for scheduler, program in (("gridengine", "qsub"), ("slurm", "sbatch")):
         users = [each for each in recipe.launchers if each.scheduler == scheduler]
         submit_path = next((each.submit_path for each in users if each.submit_path), None)
         if submit_path is None:
             continue
         client = Client(recipe, submit_path, options.deadline())
         try:
+            if os.path.basename(submit_path) != program:  # it may send jobs anywhere
+                raise NoAnswerError(Missing("not supported", f"jobs go through {submit_path}"))
             if scheduler == "slurm":
                 queue = replace(queue, slurm=slurm.describe(client))
             else:

@@ -43,6 +43,6 @@ def test_the_package_with_old_ptx_alone_runs_by_jit(envcheck):
 
 
 def test_a_driver_that_is_too_old_for_the_package(envcheck):
-    result = check(envcheck, "kaldi-cuda129", gpu="old-driver")
+    result = check(envcheck, "kaldi-cuda129", gpu="gt730")
     assert result.finding("kaldi.driver")["cause"] == "driver-too-old"
     assert result.finding("kaldi.archs")["blocked_by"] == "kaldi.driver"

@@ -203,3 +203,11 @@ def test_a_redacted_report_gives_the_same_verdict_and_a_fix_that_runs(tree, envc
     assert replayed.problems == [("fail", "kaldi-cuda-not-compiled")]
     paste(replayed.finding("kaldi.cuda"), env={**os.environ, **home})
     assert f"--fst-root={tmp_path}/fst\n" in (tree.src / "kaldi.mk.arguments").read_text()
+
+
+def test_a_tree_older_than_the_gpu_is_to_be_updated(tmp_path, envcheck):
+    tree = Tree(tmp_path / "old", gcc_limits={"9_*": 70000}).build(cuda=False)
+    result = envcheck(
+        "check", "--quick", "--only", "kaldi", "--kaldi", tree.root, "--arch", "sm_90"
+    )
+    assert "stops at CUDA 9, which lacks sm_90" in fix_text(result.finding("kaldi.cuda"))

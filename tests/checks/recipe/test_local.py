@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from support.kaldi import Tree, paste, recipe
-from support.tools import need_root, tool
+from support.tools import need_root, script, tool
 
 TRAIN = 'train.py --cmd="$train_cmd" \\\n --trainer.optimization.num-jobs-final={} {}\n'
 
@@ -174,3 +174,12 @@ def test_a_queue_configuration_that_stops_queue_pl(tree, check, config, reason):
     (folder / "my.conf").write_text(f"{config}\n")
     found = problem(check(folder))
     assert (found["cause"], reason in found["summary"]) == ("queue-rejected", True)
+
+
+def test_a_submit_program_of_the_sites_own_is_not_second_guessed(tree, check):
+    folder = recipe(tree, "train_cmd='queue.pl --config my.conf'")
+    script(folder / "utils/submit", "exit 1")
+    script(folder / "utils/qconf", "exit 1")
+    (folder / "my.conf").write_text("command submit\n")
+    result = check(folder)
+    assert (result.problems, result.finding("recipe.scheduler")["status"]) == ([], "skip")
