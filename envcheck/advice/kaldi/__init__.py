@@ -32,7 +32,8 @@ def fixes(finding: Finding, case: Case) -> list[Fix]:
         return _configure(case, use_cuda=True)
     if _must_configure(case, kaldi, build, finding):
         return _configure(case, use_cuda=_wants_cuda(case, kaldi) or build.selects_gpu)
-    if finding.cause == "kaldi-not-built":
+    stale = any(each.cause == "kaldi-stale-build" for each in case.findings)
+    if finding.cause == "kaldi-not-built" and not stale:
         return [rebuild(case, kaldi, "Build it.", clean=False)]
     return [
         rebuild(case, kaldi, "Rebuild it from clean, since make does not notice changed options.")

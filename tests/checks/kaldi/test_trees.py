@@ -101,7 +101,11 @@ def test_a_make_that_stopped_early(tree, check):
     (tree.src / "featbin/Makefile").write_text("BINFILES = copy-feats\n")
     assert check().problems == []
     (tree.src / "featbin/Makefile").write_text("BINFILES = copy-feats \\\n  add-deltas\n")
-    assert check().finding("kaldi.built")["evidence"] == ["add-deltas"]
+    unfinished = check().finding("kaldi.built")
+    assert unfinished["evidence"] == ["add-deltas"]
+    assert "make clean" not in fix_text(unfinished)
+    tree.configure(cuda=True)
+    assert "make clean" in fix_text(check().finding("kaldi.built"))
 
 
 def test_a_configure_newer_than_kaldi_mk(tree, check):
