@@ -67,7 +67,7 @@ def parse_report(text: str) -> Report:
 def _document_at(text: str, start: int) -> tuple[dict[str, Any], int]:
     try:
         # Only `json` can tell where a value ends; only msgspec refuses NaN and lone surrogates.
-        _, end = json.JSONDecoder().raw_decode(text, start)
+        _, end = json.JSONDecoder(parse_int=_refuse_if_huge).raw_decode(text, start)
         return msgspec.json.decode(text[start:end]), end
     except json.JSONDecodeError as error:
         raise UsageError(
@@ -77,6 +77,12 @@ def _document_at(text: str, start: int) -> tuple[dict[str, Any], int]:
         raise UsageError("its JSON is nested too deeply for a report") from None
     except (ValueError, msgspec.DecodeError) as error:
         raise UsageError(f"the report is damaged: {error}") from None
+
+
+def _refuse_if_huge(digits: str) -> None:
+    """No fact is wider than 64 bits, and arithmetic on a far wider one overflows."""
+    if len(digits) > len(str(1 << 64)):
+        raise ValueError(f"it holds a number of {len(digits)} digits")
 
 
 def _convert(document: dict[str, Any]) -> Report:

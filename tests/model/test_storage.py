@@ -62,10 +62,11 @@ def test_reordered_keys_and_fields_of_a_later_release_do_no_harm():
         (JSON.replace('"fail"', '"odd"', 1), r"damaged.*\$\.status"),
         (JSON.replace('"it is full"', "NaN"), "damaged"),
         (JSON.replace("it is full", r"\ud800"), "damaged"),
+        (JSON.replace('"it is full"', "9" * 400), "400 digits"),
         (JSON + JSON.replace("full", "empty"), "more than one report"),
         ('{"schema": 1, "facts": ' + "[" * 500_000, "nested too deeply"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_what_cannot_be_read_is_named(text, message):
     with pytest.raises(UsageError, match=message):

@@ -35,7 +35,7 @@ class Redactor:
         stored = _Stored(facts, options)
         self._private = list(_find(identity, stored))
         self._placeholders: dict[str, dict[str, str]] = {}
-        self._hidden: dict[str, None] = {}
+        self._hidden: set[str] = set()
         # Of two that start at one place, the longer wins.
         self._private.sort(key=lambda private: -len(private.text))
         self._pattern = re.compile("|".join(f"({p.pattern})" for p in self._private) or "(?!)")
@@ -49,7 +49,9 @@ class Redactor:
     @property
     def hidden(self) -> list[str]:
         """The kinds of text that were replaced."""
-        return sorted(self._hidden, key=str.lower)
+        # "the home folder (its path holds a space)" makes "the home folder" needless.
+        remarked = {kind.partition(" (")[0] for kind in self._hidden if " (" in kind}
+        return sorted(self._hidden - remarked, key=str.lower)
 
     def text(self, text: str) -> str:
         return text if text in _keywords() else self._pattern.sub(self._placeholder, text)
@@ -60,7 +62,7 @@ class Redactor:
 
     def _placeholder(self, match: re.Match[str]) -> str:
         private = self._private[(match.lastindex or 0) - 1]
-        self._hidden[private.kind] = None
+        self._hidden.add(private.kind)
         known = self._placeholders.setdefault(private.placeholder, {})
         fresh = private.placeholder.format(len(known) + 1)
         return known.setdefault(private.same_as or private.text, fresh)
