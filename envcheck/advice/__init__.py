@@ -20,12 +20,19 @@ SHARED = {"compiler": "toolkit", "proof": "toolkit"}
 
 def advise(findings: list[Finding], facts: Facts, options: Options) -> list[Finding]:
     case = Case(findings, facts, options)
-    return [
-        finding
-        if finding.fix or finding.status == "pass" or finding.blocked_by
-        else replace(finding, fix=_fixes(finding, case))
-        for finding in findings
-    ]
+    advised = [_advised(finding, case) for finding in findings]
+    if not any(finding.area == "log" for finding in advised):
+        return advised
+    from envcheck.advice.log import confirm
+
+    case = Case(advised, facts, options)
+    return [confirm(finding, case) if finding.area == "log" else finding for finding in advised]
+
+
+def _advised(finding: Finding, case: Case) -> Finding:
+    if finding.fix or finding.status == "pass" or finding.blocked_by:
+        return finding
+    return replace(finding, fix=_fixes(finding, case))
 
 
 def _fixes(finding: Finding, case: Case) -> list[Fix]:

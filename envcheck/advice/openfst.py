@@ -28,7 +28,7 @@ def fixes(finding: Finding, case: Case) -> list[Fix]:
             )
         ]
     if cause in (*REBUILT, "glibc-too-old") and (in_tools or openfst.source_dir):
-        return _rebuild(openfst, compiler, in_tools)
+        return _rebuild(case, openfst, compiler, in_tools)
     if cause == "cxx-abi-mismatch":
         return _match_abi(case, openfst, compiler)
     if cause in ("cxx-standard-too-old", "cxx-standard-too-new"):
@@ -49,13 +49,15 @@ def _variables(compiler: Compiler) -> list[str]:
     return [f"CXX={' '.join(compiler.command)}", *([f"CXXFLAGS={flags}"] if flags else [])]
 
 
-def _rebuild(openfst: OpenFst, compiler: Compiler, tools: str | None) -> list[Fix]:
+def _rebuild(case: Case, openfst: OpenFst, compiler: Compiler, tools: str | None) -> list[Fix]:
     text = "Rebuild OpenFst with this compiler"
     if tools:
         # Its Makefile rebuilds nothing while the unpacked folder exists.
         unpacked = filter(None, [posixpath.basename(openfst.source_dir or ""), "openfst"])
         steps = [["cd", tools], ["rm", "-rf", *dict.fromkeys(unpacked)]]
         steps.append(["make", JOBS, "openfst", *_variables(compiler)])
+        if not (case.facts.kaldi and case.facts.kaldi.settings):
+            return [Fix(f"{text}.", command(*steps))]
         steps += [["cd", "../src"], ["make", "clean"], ["make", JOBS, "depend"], ["make", JOBS]]
         return [Fix(f"{text}, then Kaldi.", command(*steps))]
     configure = ["./configure", Raw('--prefix="$PWD"'), *_variables(compiler)]

@@ -1,11 +1,9 @@
 """Fixes for the benchmark: the CuPy that suits this GPU and driver."""
 
 from envcheck.advice.case import Case
-from envcheck.knowledge.cupy import cupy_major, cupy_requirements
-from envcheck.knowledge.versions import release
+from envcheck.knowledge.cupy import cupy_major_for, cupy_requirements
 from envcheck.model.facts.speed import Speed
 from envcheck.model.findings import Finding, Fix
-from envcheck.model.record import known
 from envcheck.model.shell import command
 
 
@@ -23,9 +21,8 @@ def fixes(finding: Finding, case: Case) -> list[Fix]:
                         "envcheck bench",
                     )
                 ]
-    capabilities = [gpu.capability for gpu in driver.cuda_gpus if isinstance(gpu.capability, int)]
-    major = cupy_major(capabilities, release(known(driver.cuda_version) or ""))
-    if major is None or not capabilities:
+    major = cupy_major_for(driver)
+    if major is None:
         return []
     if finding.check == "speed.cupy" and not speed.has_cupy:
         text = "To measure it, install the CuPy for this GPU and driver"

@@ -39,7 +39,9 @@ def toolchain_steps(case: Case) -> list[Fix]:
         return [Fix(text)]
     fixes, root, compiler = installs(case, plan)
     kaldi = case.facts.kaldi
-    if kaldi and kaldi.compiles_cuda and (plan.changes_toolkit or plan.changes_compiler):
+    # Kaldi's configure reads neither PATH nor CUDA_HOME.
+    through_kaldi = kaldi and (kaldi.compiles_cuda or (kaldi.script and not kaldi.settings))
+    if through_kaldi and (plan.changes_toolkit or plan.changes_compiler):
         from envcheck.advice.kaldi import reconfigure
 
         return [

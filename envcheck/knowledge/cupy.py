@@ -21,6 +21,15 @@ def cupy_major(capabilities: Iterable[int], driver_cuda: Version) -> int | None:
     return next(fitting, None)
 
 
+def cupy_major_for(driver: Driver | None) -> int | None:
+    """The same for this machine's GPUs, leaving out any that no CuPy suits."""
+    if driver is None or not isinstance(driver.cuda_version, str):
+        return None
+    gpus = [gpu for gpu in driver.cuda_gpus if some_cupy_suits(driver, gpu)]
+    capabilities = [gpu.capability for gpu in gpus if isinstance(gpu.capability, int)]
+    return cupy_major(capabilities, release(driver.cuda_version)) if capabilities else None
+
+
 def some_cupy_suits(driver: Driver, gpu: Gpu) -> bool:
     """True too where the GPU or the driver is unknown: trying it will tell."""
     if not isinstance(gpu.capability, int) or not isinstance(driver.cuda_version, str):

@@ -71,7 +71,8 @@ def _on_screen(findings: list[Finding], of_machine: bool) -> list[Finding]:
     if of_machine and any(finding.is_problem for finding in shown):
         # Next to a cross, a pass would read as the fault. The line that names a GPU stays.
         shown = [f for f in shown if f.status != "pass" or f.subject == heading(f)]
-    return shown or worst_first(findings)[:1]
+    said_once = {(f.subject, f.summary, f.cause): f for f in shown}
+    return list(said_once.values()) or worst_first(findings)[:1]
 
 
 def _sentence(finding: Finding) -> str:

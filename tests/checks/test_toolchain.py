@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from support.command import clean_environment, fix_text
-from support.toolkits import cuda_13, edit, linked_copy, posing_as_gcc
+from support.toolkits import cuda_13, edit, linked_copy, posing_as_gcc, remove
 from support.tools import TESTS, script, subject, tool
 
 CHAIN = ("--only", "toolkit", "--only", "compiler", "--only", "proof")
@@ -160,13 +160,11 @@ def test_an_nvcc_linked_out_of_its_toolkit(envcheck, tmp_path, nvcc):
     assert "Install" not in fix_text(result.finding("toolkit.found"))
 
 
-@pytest.mark.parametrize(
-    "part", [None, "nvvm/bin/cicc", "include/cuda_runtime.h", "lib*/libcudart_static.a"]
-)
+@pytest.mark.parametrize("part", [None, "cicc", "cuda_runtime.h", "libcudart_static.a"])
 def test_a_toolkit_that_lacks_a_part(envcheck, tmp_path, part):
     root = linked_copy(tmp_path / "cuda")
-    for path in list(root.glob(part)) if part else ():
-        path.unlink(missing_ok=True)
+    if part:
+        remove(root, part)
     assert envcheck(*BUILD, "--nvcc", root).problems == ([("fail", "nvcc-broken")] if part else [])
 
 
@@ -193,7 +191,7 @@ def test_the_compiler_that_nvcc_really_uses_is_judged(envcheck, tmp_path, route,
 def test_the_limit_comes_from_the_toolkits_header_and_the_fix_works(envcheck, tmp_path):
     tool("g++-11")
     root = linked_copy(tmp_path / "cuda")
-    edit(root / "include/crt/host_config.h", "#if __GNUC__ > 1", "#if __GNUC__ > 11 // 1")
+    edit(root, "include/crt/host_config.h", "#if __GNUC__ > 1", "#if __GNUC__ > 11 // 1")
     script(tmp_path / "bin/nvcc", f'exec {root}/bin/nvcc "$@"')
     env = {"PATH": path_with(tmp_path / "bin")}
     finding = envcheck(*BUILD, env=env).finding("compiler.supported")

@@ -1,5 +1,7 @@
 """Real toolkits, and copies of them with one part changed."""
 
+import os
+import shutil
 import subprocess
 from functools import cache
 from pathlib import Path
@@ -18,15 +20,23 @@ def cuda_13():
 
 def linked_copy(root):
     """A toolkit of links to CUDA 13's files, so that single ones can be replaced or removed."""
-    subprocess.run(["cp", "-as", cuda_13(), root], check=True)
-    return root
+    return shutil.copytree(cuda_13(), root, symlinks=True, copy_function=os.symlink)
 
 
-def edit(path, old, new):
-    text = path.read_text()
+def remove(root, name):
+    """Removes a file from a linked copy, and never from the real toolkit behind it."""
+    paths = {path.parent.resolve() / path.name for path in root.rglob(name)}
+    assert paths
+    for path in paths:
+        assert path.is_relative_to(root.resolve())
+        path.unlink()
+
+
+def edit(root, name, old, new):
+    text = (root / name).read_text()
     assert old in text
-    path.unlink()
-    path.write_text(text.replace(old, new))
+    remove(root, name)
+    (root / name).write_text(text.replace(old, new))
 
 
 def posing_as_gcc(path, major):

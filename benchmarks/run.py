@@ -1,0 +1,191 @@
+"""envcheck against its peers, side by side and in turns, on one stand-in GPU.
+
+    ENVCHECK_SUBJECTS=DIR python3 benchmarks/run.py [TURNS]
+
+It installs envcheck and the peers into .cache/. It needs nvcc, g++, OpenFst, `unshare`, and
+the packages that .ci/subjects puts in DIR. The exit status is 1 if a limit is missed.
+"""
+
+import json
+import os
+import random
+import shlex
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+REPOSITORY = Path(__file__).resolve().parent.parent
+CACHE = REPOSITORY / ".cache"
+SUBJECTS = Path(os.environ["ENVCHECK_SUBJECTS"])
+TURNS = int(sys.argv[1]) if sys.argv[1:] else 11
+PEERS = ("gpustat==1.1.1", "cuda-doctor==0.2.0")
+OURS = CACHE / "envcheck/bin/envcheck"
+missed = []
+
+
+def install(name, *requirements):
+    subprocess.run([sys.executable, "-m", "venv", CACHE / name], check=True)
+    subprocess.run([CACHE / name / "bin/pip", "install", "-q", *requirements], check=True)
+
+
+def once(argv, cwd):
+    """Seconds, and the peak MB of the largest process."""
+    began = time.perf_counter()
+    # Not /dev/null, where grep stops at its first match.
+    with tempfile.TemporaryFile() as sink:
+        process = subprocess.Popen(argv, cwd=cwd, stdout=sink, stderr=sink)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - began
+        sink.seek(0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode not in (0, 1) or b"internal-error" in (said := sink.read()):
+            sys.exit(f"{argv} ended with {process.returncode}")
+        if b"Traceback" in said:
+            sys.exit(f"{argv} crashed: {said[-500:]}")
+    return seconds, usage.ru_maxrss * 1024 / 1e6
+
+
+def compare(title, ours, theirs, most, most_mb=None, cwd=None, turns=TURNS):
+    rounds = [(once(ours, cwd), once(theirs, cwd)) for _ in range(turns + 1)][1:]  # one to warm up
+    ratio = statistics.median(a[0] / b[0] for a, b in rounds)
+    times = [statistics.median(side[0] for side in sides) for sides in zip(*rounds, strict=True)]
+    memory = [max(side[1] for side in sides) for sides in zip(*rounds, strict=True)]
+    row(title, times, ratio, most, memory, most_mb)
+
+
+def row(title, times, ratio, most, memory, most_mb):
+    limit = f"{most}×" + (f", {most_mb} MB" if most_mb else "")
+    if ratio > most or memory[0] > (most_mb or memory[0]):
+        missed.append(title)
+    seconds = " | ".join(
+        f"{each:.3f} s, {mb:.0f} MB" for each, mb in zip(times, memory, strict=True)
+    )
+    print(f"| {title} | {seconds} | {ratio:.2f}× | {limit} |", flush=True)
+
+
+def write_log(path, megabytes):
+    """A training log with Kaldi's usual warnings, and the cause on its last line."""
+    rng = random.Random(0)
+    shapes = [
+        "LOG (nnet3-chain-train[5.5]:PrintStatsForThisPhase():nnet-training.cc:{}) Average "
+        "objective function for 'output' is -0.{} over {} frames.",
+        "Epoch {} | step {} | loss 0.{} | lr 1e-4 | 41.7 it/s",
+        "[ {}%] Building CXX object src/CMakeFiles/kaldi.dir/part{}/file{}.cc.o",
+    ] * 16
+    shapes += [
+        "WARNING (gmm-align[5.5]:Align():align.cc:{}) Retrying utterance {}-{}: failed at beam"
+    ]
+    shapes += ["validation {}: word error rate {}.{}"]
+    with path.open("w") as log:
+        while log.tell() < megabytes * 1e6:
+            lines = (rng.choice(shapes).format(*rng.sample(range(9999), 3)) for _ in range(1000))
+            log.write("\n".join(lines) + "\n")
+        log.write(
+            "RuntimeError: CUDA error: no kernel image is available for execution on the device\n"
+        )
+    return path
+
+
+def by_hand(folder):
+    """A shell line that starts the two compiler commands of `check` together."""
+    facts = json.loads(subprocess.run([OURS, "--format", "json"], capture_output=True).stdout)[
+        "facts"
+    ]
+    for source in ("kernel.cu", "fst.cc"):
+        shutil.copy(REPOSITORY / "envcheck/probes/programs" / source, folder)
+    return (
+        " & ".join(shlex.join(facts[name]["command"]) for name in ("proof", "openfst_proof"))
+        + "; wait"
+    )
+
+
+def padded_library(folder, library, size):
+    """A real CUDA library with a section of zeros added."""
+    padding, result = folder / "padding", folder / f"padded-{size}.so"
+    with padding.open("wb") as file:
+        file.truncate(size)
+    subprocess.run(["objcopy", "--add-section", f".padding={padding}", library, result], check=True)
+    return result
+
+
+def measure(work):
+    kaldi = SUBJECTS / "kaldi-cuda129"
+    binaries = [p for p in sorted(kaldi.glob("[bl]i[nb]/*")) if p.is_file() and not p.is_symlink()]
+    (work / "files").write_text("\n".join(map(str, binaries)))
+    dump = f"xargs -n1 {SUBJECTS}/cuobjdump/bin/cuobjdump -lelf <files; true"
+    small, large, huge = (write_log(work / f"{mb}.log", mb) for mb in (10, 100, 1000))
+    grep = ["env", "LC_ALL=C", "grep", "-ciE", "error|fatal|failed|not found", large]
+    offline = ["unshare", "--map-root-user", "--net"]  # a peer may call out
+    doctor = [*offline, CACHE / "peers/bin/cuda-doctor", "diagnose"]
+    inspect = [OURS, "inspect", "--arch", "sm_90"]
+    for copy in range(10):
+        (work / "ten" / str(copy)).mkdir(parents=True)
+        subprocess.run(
+            ["cp", "-a", kaldi / "bin", kaldi / "lib", work / "ten" / str(copy)], check=True
+        )
+    library = (kaldi / "lib/libkaldi-cudamatrix.so").resolve()
+
+    print("| Comparison | Ours | Against | Ratio | At most |\n|---|---|---|---|---|")
+    compare("`health` against `gpustat`", [OURS, "health"], [CACHE / "peers/bin/gpustat"], 0.7, 50)
+    compare(
+        "`check --quick` against `cuda-doctor diagnose`", [*offline, OURS, "--quick"], doctor, 0.8
+    )
+    compare(
+        "`check` against its compiler commands", [OURS], ["sh", "-c", by_hand(work)], 1.25, cwd=work
+    )
+    compare(
+        "`inspect` against `cuobjdump -lelf`", [*inspect, kaldi], ["sh", "-c", dump], 0.5, cwd=work
+    )
+    compare("`explain` on 100 MB against `grep`", [OURS, "explain", large], grep, 6, 150)
+    compare(
+        "`explain` on 100 MB against 10 MB", [OURS, "explain", large], [OURS, "explain", small], 10
+    )
+    compare(
+        "`explain` on 1 GB against 100 MB",
+        [OURS, "explain", huge],
+        [OURS, "explain", large],
+        10,
+        150,
+        turns=3,
+    )
+    compare(
+        "`inspect` on ten Kaldis against one",
+        [*inspect, work / "ten"],
+        [*inspect, work / "ten/0"],
+        10,
+        turns=3,
+    )
+    padded = padded_library(work, library, 10**9)
+    compare(
+        "`inspect` on a library padded to 1 GB, against itself",
+        [*inspect, padded],
+        [*inspect, library],
+        1.25,
+    )
+    python = CACHE / "envcheck/bin/python"
+    few, many = json.loads(
+        subprocess.check_output([python, Path(__file__).with_name("fleet.py")])
+    ).values()
+    times, memory = ([many[key], few[key]] for key in ("seconds", "peak_mb"))
+    row("`fleet` on 1,000 reports against 100", times, times[0] / times[1], 10, memory, 500)
+    if times[0] > 10:
+        missed.append("`fleet` on 1,000 reports in 10 s")
+
+
+def main():
+    if "FAKEGPU_SCENARIO" not in os.environ:
+        install("peers", *PEERS)
+        install("envcheck", REPOSITORY)
+        stand_in = [REPOSITORY / "tests/fakegpu/fakegpu", "healthy", "--"]
+        os.execv(stand_in[0], [*stand_in, sys.executable, *sys.argv])
+    with tempfile.TemporaryDirectory() as work:
+        measure(Path(work))
+    sys.exit(f"Missed: {'; '.join(missed)}" if missed else 0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,140 @@
+#!/usr/bin/env python3
+"""Sets up envcheck in an environment of its own, inside this folder, and runs it. Needs no root.
+
+    python3 bootstrap.py [envcheck's arguments]     check this machine
+    python3 bootstrap.py test [pytest's arguments]  run the tests
+    python3 bootstrap.py wheels [pip's arguments]   fill wheelhouse/ for the next command
+    python3 bootstrap.py gpu-test                   run the GPU tests, with no network
+
+Python 3.6 can run this file, so that it can find a newer one.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+WHEELHOUSE = HERE / "wheelhouse"
+OTHER_PYTHONS = """Neither of these needs root:
+  uv run --no-project --python 3.12 bootstrap.py
+  conda create -y -p ./.cache/python python=3.12 && ./.cache/python/bin/python bootstrap.py"""
+WHICH_CUPY = """
+import envcheck
+from envcheck.knowledge.cupy import cupy_major_for
+print(cupy_major_for(envcheck.health().facts.driver) or "")
+"""
+
+
+def say(text):
+    print(text, file=sys.stderr)
+
+
+def call(*argv):
+    """Stdout is kept for the command that the user asked for."""
+    return subprocess.call([str(word) for word in argv], stdout=sys.stderr) == 0
+
+
+def works(*argv):
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    return subprocess.call([str(word) for word in argv], **quiet) == 0
+
+
+def use_a_new_python():
+    for minor in range(20, 9, -1):
+        python = shutil.which(f"python3.{minor}")
+        if python and works(python, "-V"):
+            os.execv(python, [python, *sys.argv])
+    sys.exit(f"envcheck needs Python 3.10 or later. {OTHER_PYTHONS}")
+
+
+class Environment:
+    def __init__(self, name):
+        self.folder = HERE / name
+        self.python = self.folder / "bin" / "python"
+        if not self.python.exists() and not call(
+            sys.executable, "-m", "venv", "--without-pip", self.folder
+        ):
+            sys.exit(f"Could not make an environment in {self.folder}.")
+
+    def install(self, *arguments):
+        """Does nothing if it was done already for this pyproject.toml."""
+        done = self.folder / "installed.txt"
+        entry = "{} {}\n".format(arguments, (HERE / "pyproject.toml").stat().st_mtime)
+        if done.exists() and entry in done.read_text():
+            return True
+        say(f"Installing {arguments[-1]} into {self.folder} ...")
+        if not call(*self.installer(), "--quiet", *arguments):
+            return False
+        with done.open("a") as file:
+            file.write(entry)
+        return True
+
+    def installer(self):
+        """Debian and Ubuntu package venv's copy of pip apart, so any other pip or uv will do."""
+        if works(self.python, "-m", "pip", "-V") or works(self.python, "-m", "ensurepip"):
+            return [self.python, "-m", "pip", "install"]
+        if shutil.which("uv"):
+            return ["uv", "pip", "install", "--python", self.python]
+        if works(sys.executable, "-m", "pip", "--python", self.python, "-V"):
+            return [sys.executable, "-m", "pip", "--python", self.python, "install"]
+        return sys.exit(f"This Python has no pip: install python3-venv. {OTHER_PYTHONS}")
+
+    def require(self, *arguments):
+        if not self.install(*arguments):
+            sys.exit("The install failed; the reason is above.")
+
+    def become(self, module, *arguments):
+        os.execv(str(self.python), [str(self.python), "-m", module, *arguments])
+
+
+def check(arguments):
+    env = Environment(".venv")
+    env.require("--editable", str(HERE))
+    if not list(env.folder.glob("lib/*/site-packages/cupy")):
+        major = subprocess.check_output([str(env.python), "-c", WHICH_CUPY]).decode().strip()
+        if major and not env.install("--editable", f"{HERE}[cuda{major}]"):
+            say("CuPy could not be installed, so speed will not be measured.")
+    env.become("envcheck", *arguments)
+
+
+def test(arguments):
+    env = Environment(".venv-test")
+    env.require("--editable", f"{HERE}[test]")
+    os.chdir(HERE)
+    env.become("pytest", "--numprocesses", "auto", "--maxprocesses", "8", *arguments)
+
+
+def wheels(arguments):
+    env = Environment(".venv")
+    env.require("pip")
+    pip = [env.python, "-m", "pip"]
+    download = ["download", "--quiet", "--only-binary", ":all:", "--dest", WHEELHOUSE]
+    # Hatchling builds envcheck there, so later edits to the source need no new wheels.
+    sys.exit(not call(*pip, *download, f"{HERE}[test]", "hatchling", "editables", *arguments))
+
+
+def gpu_test(arguments):
+    env = Environment(".venv-gpu")
+    offline = ["--no-index", "--find-links", str(WHEELHOUSE)]
+    cupy = next(WHEELHOUSE.glob("cupy_cuda*"), None)
+    extra = f",cuda{cupy.name[len('cupy_cuda') :][:2]}" if cupy else ""
+    env.require(*offline, "--editable", f"{HERE}[test{extra}]")
+    # Without a CuPy of its own, the benchmark borrows that of the Python which ran this file.
+    os.environ["ENVCHECK_TEST_PYTHON"] = sys.executable
+    os.chdir(HERE)
+    env.become("pytest", "-m", "gpu", "--capture=no", *arguments)
+
+
+def main():
+    if sys.version_info < (3, 10):  # noqa: UP036
+        use_a_new_python()
+    commands = {"test": test, "wheels": wheels, "gpu-test": gpu_test}
+    if sys.argv[1:2] and sys.argv[1] in commands:
+        commands[sys.argv[1]](sys.argv[2:])
+    check(sys.argv[1:])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,52 @@
+"""Rewrites the pages that come from the code: `python docs/generate.py`."""
+
+from pathlib import Path
+
+from envcheck.checks.registry import AREAS, checks_in
+from envcheck.knowledge.catalogue import causes
+
+NOTICE = "<!-- Written by docs/generate.py. Change the code, and run it again. -->\n"
+LEFT_OUT = {None: "", "run": "`build`", "build": "`run`", "both": "`build`, `run`"}
+
+
+def cell(text):
+    return text.replace("|", "\\|")
+
+
+def checks_page():
+    lines = [
+        f"{NOTICE}# Checks\n",
+        "`--only` and `--skip` take a check's id, or its area, which is the part before the dot.",
+        "When a check fails, those that come after it are skipped, and name it in `blocked_by`.",
+    ]
+    for area in dict.fromkeys(area for areas in AREAS.values() for area in areas):
+        commands = ", ".join(f"`{name}`" for name, areas in AREAS.items() if area in areas)
+        lines += [f"\n## {area}\n", f"Run by {commands}.\n"]
+        lines += ["| Check | What it looks at | After | Left out by profile |", "|---|---|---|---|"]
+        for check in checks_in([area]):
+            purpose = " ".join(check.function.__doc__.partition("\n\n")[0].split())
+            after = ", ".join(f"`{name}`" for name in check.after)
+            lines.append(f"| `{check.id}` | {cell(purpose)} | {after} | {LEFT_OUT[check.side]} |")
+    return "\n".join(lines) + "\n"
+
+
+def causes_page():
+    lines = [
+        f"{NOTICE}# Causes\n",
+        "Every failure and warning has one of these ids, whether a check found it on the machine",
+        "or `explain` found it in a log. `--ignore` takes them too. The fix here is the general",
+        "one: a finding gives the commands for your machine where it can.\n",
+        "| Cause | Meaning | Fix |",
+        "|---|---|---|",
+    ]
+    for name, cause in sorted(causes().items()):
+        fix = cause.fix + (f" `{cause.command}`" if cause.command else "")
+        lines.append(f"| `{name}` | {cell(cause.explanation)} | {cell(fix)} |")
+    return "\n".join(lines) + "\n"
+
+
+PAGES = {"checks.md": checks_page, "causes.md": causes_page}
+
+if __name__ == "__main__":
+    for name, page in PAGES.items():
+        Path(__file__).with_name(name).write_text(page(), encoding="utf-8")

@@ -1,0 +1,65 @@
+import importlib
+from typing import get_args
+
+import pytest
+
+from envcheck import engine
+from envcheck.checks.registry import AREAS, checks_in
+from envcheck.engine.wiring import parameters
+from envcheck.model.facts import Facts
+from envcheck.model.options import Options
+
+EVERY_CHECK = checks_in(dict.fromkeys(area for areas in AREAS.values() for area in areas))
+FACTS = {
+    name: get_args(kind)[0] for name, kind in Facts.__annotations__.items() if name != "missing"
+}
+
+
+def test_every_parameter_names_a_fact_of_its_type():
+    probes = [importlib.import_module(f"envcheck.probes.{name}").probe for name in FACTS]
+    for function in [*probes, *(check.function for check in EVERY_CHECK)]:
+        for name in set(parameters(function)) - {"options", "gpu"}:
+            assert function.__annotations__[name] in (FACTS[name], FACTS[name] | None), function
+
+
+def test_a_check_comes_after_those_that_block_it():
+    order = [check.id for check in EVERY_CHECK]
+    for place, check in enumerate(EVERY_CHECK):
+        assert set(check.after) <= set(order[:place]), check.id
+
+
+def test_facts_that_were_not_recorded_give_skips():
+    report = engine.judge(Facts(), Options())
+    assert {finding.status for finding in report.findings} == {"skip"}
+
+
+def broken(*_):
+    raise KeyError("oops")
+
+
+@pytest.mark.parametrize("target", ["checks.host.size", "probes.host.usable_cpus"])
+def test_a_bug_is_reported_as_ours_and_loses_nothing_else(monkeypatch, target):
+    monkeypatch.setattr(f"envcheck.{target}", broken)
+    report = engine.run(Options(only=["host.memory", "toolkit.found"], profile="build"))
+    (bug,) = (finding for finding in report.findings if finding.cause == "internal-error")
+    assert "KeyError: 'oops'" in bug.evidence[0]
+    assert any(f.check == "toolkit.found" and f.status != "skip" for f in report.findings)
+
+
+def test_only_runs_just_the_probes_it_needs():
+    facts = engine.gather(Options(only=["host"]))
+    assert facts.host
+    assert facts.driver is facts.toolkits is None
+
+
+@pytest.mark.parametrize(
+    ("profile", "left_out"),
+    [("build", {"driver", "gpu", "speed"}), ("run", {"toolkit", "compiler", "proof", "openfst"})],
+)
+def test_a_profile_leaves_out_the_other_side(envcheck, tmp_path, profile, left_out):
+    trace = tmp_path / "trace"
+    result = envcheck("--quick", "--profile", profile, gpu="healthy", env={"FAKEGPU_TRACE": trace})
+    assert not left_out & {
+        finding["check"].partition(".")[0] for finding in result.json["findings"]
+    }
+    assert trace.exists() == (profile == "run")
