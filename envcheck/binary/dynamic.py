@@ -13,7 +13,7 @@ DT_AUXILIARY, DT_FILTER = 0x7FFFFFFD, 0x7FFFFFFF
 DF_1_NODEFLIB, DF_1_PIE = 0x800, 0x8000000
 VER_FLG_BASE, VER_FLG_WEAK = 1, 2
 PATH_MAX = 4096
-# Room for 4,096 dynamic entries and as many symbol versions. Real files have under 200.
+# Room for 4,096 dynamic entries and as many symbol versions.
 RECORD_LIMIT = 1 << 12
 VERSIONS_LIMIT = 32 * RECORD_LIMIT
 

@@ -7,13 +7,15 @@ import errno
 import os
 import stat
 import struct
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
-# The largest table that is read whole. Chromium's symbol names take about a third of it.
+# The largest table that is read whole.
 TABLE_LIMIT = 512 << 20
+_FILE_NAME_ENCODING = sys.getfilesystemencoding()
 
 
 class CorruptFile(ValueError):
@@ -74,4 +76,5 @@ def string_at(table: bytes, offset: int, longest: int = 1 << 16) -> str:
     if offset > len(table):
         raise CorruptFile("a name lies outside its string table")
     end = table.find(b"\0", offset, offset + longest)
-    return table[offset : end if end >= 0 else offset + longest].decode(errors="surrogateescape")
+    name = table[offset : end if end >= 0 else offset + longest]
+    return name.decode(_FILE_NAME_ENCODING, "surrogateescape")

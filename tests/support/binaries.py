@@ -2,11 +2,13 @@
 
 import re
 import subprocess
+import zipfile
 from pathlib import Path
 
 from support.command import clean_environment
 from support.tools import subject, tool
 
+CALLS_ENTRY = "int entry(void); int main(void) { return entry(); }"
 KERNEL = "__global__ void %s(float *x) { x[threadIdx.x] += 1; }\n"
 
 
@@ -33,6 +35,18 @@ def library(path, *flags, source=""):
 
 def program(path, *flags, source="int main(void) { return 0; }"):
     return build(path, source, "-Wl,--allow-shlib-undefined", *flags)
+
+
+def shared(path, *objects):
+    return library(path, *objects, "-Wl,--unresolved-symbols=ignore-all")
+
+
+def wheel(path, **members):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as packed:
+        packed.writestr("a/__init__.py", "")
+        for name, file in members.items():
+            packed.write(file, f"a/{name}.so")
+    return path
 
 
 def versioned(path, *versions):
