@@ -1,5 +1,7 @@
 """One local ssh or srun for each node, on ClusterShell's event loop and within its fan-out."""
 
+import logging
+import resource
 import time
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -30,8 +32,12 @@ def fan_out(
     deadline: float,
 ) -> None:
     """Runs each node's launcher for at most `deadline` seconds. An interrupt ends them all."""
+    # It would warn on stderr of each launcher that ends before reading its stdin.
+    logging.getLogger("ClusterShell").addHandler(logging.NullHandler())
     task = task_self()
-    task.set_info("fanout", fanout)
+    # Each launcher takes three descriptors.
+    descriptors, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    task.set_info("fanout", max(1, min(fanout, descriptors // 3 - 10)))
     for node, argv in launchers.items():
         worker = _Worker(node, None, deadline, command=argv, stderr=True)
         worker.on_reply, worker.deadline = on_reply, deadline

@@ -7,9 +7,10 @@ from ClusterShell.NodeSet import NodeSet, NodeSetException
 from ClusterShell.NodeUtils import GroupResolverError, GroupSourceError
 
 from envcheck.model.errors import UsageError
-from envcheck.render.nodesets import PLAIN_NAME
 
 NODE_LIMIT = 50_000
+# Anything else could be an option to ssh, or a path to --save.
+HOST_NAME = re.compile(r"\w[\w.:@-]{0,252}", re.ASCII)
 
 
 def expand(pattern: str) -> list[str]:
@@ -23,7 +24,7 @@ def expand(pattern: str) -> list[str]:
     if not names:
         raise UsageError(f"--nodes {pattern!r} names no node")
     for name in names:
-        if not PLAIN_NAME.fullmatch(name):
+        if not HOST_NAME.fullmatch(name):
             raise UsageError(f"--nodes: {name!r} is not a host name")
     return names
 

@@ -3,6 +3,7 @@
 from statistics import mode
 from typing import NamedTuple
 
+from envcheck.knowledge.gpus import PROHIBITED
 from envcheck.knowledge.requirements import COMPUTE_MODES
 from envcheck.knowledge.speed import flops
 from envcheck.model.facts import Facts
@@ -57,7 +58,8 @@ def _is_timed(timing: Timing) -> bool:
 def _traits(facts: Facts) -> dict[str, str]:
     traits: dict[str, str | None] = {}
     if driver := facts.driver:
-        codes = {known(gpu.compute_mode) for gpu in driver.visible_gpus}
+        # A prohibited GPU is a failure already.
+        codes = {known(gpu.compute_mode) for gpu in driver.visible_gpus} - {PROHIBITED}
         modes = sorted({COMPUTE_MODES.get(code, str(code)) for code in codes if code is not None})
         traits["driver"] = known(driver.version)
         traits["GPU count"] = str(sum(not gpu.mig_instance for gpu in driver.gpus))

@@ -13,7 +13,7 @@ SLOW_SHARE = 0.8
 REMEDIES = {
     "driver": "Install one driver release on all of them",
     "toolkit": "Put the same CUDA toolkit first on PATH on all of them",
-    "GPU count": "Look for a card that has dropped off the bus, with lspci and in the kernel log",
+    "GPU count": "Where there are fewer, look for a lost card with lspci and in the kernel log",
     "compute mode": "Have root set one compute mode on all of them, with nvidia-smi --compute-mode",
     "speed": "Run envcheck bench there while nothing else uses the GPU; check cooling and power",
 }

@@ -14,6 +14,7 @@ from envcheck.model.record import map_text, storable
 from envcheck.model.report import Report, overall_status
 from envcheck.render.groups import worst_first
 from envcheck.render.nodesets import fold
+from envcheck.render.wording import sentence
 
 # A finding, and the node that it is about.
 Sighting = tuple[str, Finding]
@@ -83,12 +84,7 @@ def _merge(sightings: list[Sighting]) -> Finding:
 
 
 def _listed(variants: list[dict[str, Finding]]) -> list[str]:
-    lines = []
-    for by_node in variants:
-        finding = next(iter(by_node.values()))
-        subject = finding.subject if finding.subject not in (None, *finding.summary.split()) else ""
-        lines.append(": ".join(filter(None, [fold(by_node), subject, finding.summary])))
-    return lines
+    return [f"{fold(nodes)}: {sentence(next(iter(nodes.values())))}" for nodes in variants]
 
 
 def _fixes(sightings: list[Sighting], most: int = 3) -> list[Fix]:

@@ -5,7 +5,8 @@ from envcheck.model.report import Report
 from envcheck.model.words import counted
 from envcheck.render.groups import tally
 from envcheck.render.nodesets import fold
-from envcheck.render.text import EVIDENCE_SHOWN, MARKS, STYLES, Line, _details, _sentence
+from envcheck.render.text import EVIDENCE_SHOWN, MARKS, STYLES, Line, _details
+from envcheck.render.wording import sentence
 
 
 def screen(report: Report, *, verbose: bool = False) -> list[Line]:
@@ -15,7 +16,8 @@ def screen(report: Report, *, verbose: bool = False) -> list[Line]:
     for finding in [*verdicts, *(f for f in others if verbose or f.is_problem or f.headline)]:
         style = STYLES[finding.status]
         check = f"{finding.check}: " if verbose else ""
-        text = f"{fold(finding.nodes or ())}: {check}{_sentence(finding)}"
+        cause = f" [{finding.cause}]" if finding.cause else ""
+        text = f"{fold(finding.nodes or ())}: {check}{sentence(finding)}{cause}"
         mark = f"{MARKS[finding.status]} "
         lines.append(Line(mark, text, f"bold {style}", "" if finding.status == "pass" else style))
         lines += _details(finding, "    ", None if verbose else EVIDENCE_SHOWN)

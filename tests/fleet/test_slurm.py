@@ -94,7 +94,7 @@ def test_a_busy_node_holds_up_no_other_and_leaves_no_job_behind(envcheck, tmp_pa
     assert "srun: error: Unable to allocate resources" in reasons(result)
 
 
-def test_a_node_without_envcheck(envcheck):
+def test_nodes_without_envcheck(envcheck):
     flags = ("--nodes", "node[1-3]", "--remote-command", "/no/envcheck")
     result = envcheck(*FLEET, *flags, prefix=cluster("slurm"))
     assert causes(result) == {"node-unreachable": ["node1", "node2", "node3"]}

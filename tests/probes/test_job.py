@@ -148,6 +148,8 @@ def test_without_a_process_list_it_goes_by_devices_and_libraries(start, watch, o
     result = watch(on_gpu, UNLISTED, "utilization = 88")
     assert (result.problems, "is probably working on GPU 0" in summary(result)) == ([], True)
     assert "NVML does not list" in result.finding("job.gpu")["evidence"][0]
+    taken = watch(on_gpu, UNLISTED, base="exclusive-busy").finding("job.gpu")
+    assert "may as well be waiting" in taken["evidence"][0]
     assert watch(linked_only, UNLISTED, "utilization = 88").problems == [("fail", "job-not-on-gpu")]
 
 

@@ -87,6 +87,8 @@ def _by_devices(job: Job, blind_spot: str) -> Finding:
     figures = f"it has CUDA loaded and {listed(devices, 3)} open"
     doubt = f"Not certain, since {blind_spot}"
     gpus = known(job.gpus) or []
+    if any(gpu.exclusive for gpu in gpus) and not any(map(is_busy, job.processes)):
+        doubt += "; it sleeps, so it may as well be waiting for an exclusive GPU"
     if len(gpus) == 1:
         if gpus[0].utilization is not None:
             figures += f", and the GPU's load is {gpus[0].utilization}%"

@@ -73,7 +73,7 @@ def command(
         raise UsageError("name the nodes, as in --nodes 'gpu[01-64]', or give --from FILE...")
     via = via or ("slurm" if srun_args or (slurm.allocation() and not ssh_args) else "ssh")
     if ssh_args if via == "slurm" else srun_args:
-        raise UsageError(f"--via {via} takes --{'srun' if via == 'slurm' else 'ssh'}-args alone")
+        raise UsageError("--srun-args goes with --via slurm, and --ssh-args with --via ssh")
     hosts = names.expand(pattern)
     program = words(remote_command or "", "--remote-command") or remote.this_installation()
     argv = [*program, *remote.check_arguments(options)]

@@ -1,0 +1,13 @@
+groups:
+  - name: envcheck
+    rules:
+      - alert: GpuUnhealthy
+        expr: envcheck_problem{status="fail"} == 1
+        for: 2m
+        annotations:
+          summary: "{{ $labels.instance }}: {{ $labels.cause }}"
+      # A file that is no longer written would go on saying that all is well.
+      - alert: GpuHealthStale
+        expr: time() - node_textfile_mtime_seconds{file=~"(.*/)?envcheck.prom"} > 600
+        annotations:
+          summary: "{{ $labels.instance }}: envcheck has not run for 10 minutes"
