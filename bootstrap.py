@@ -19,7 +19,7 @@ HERE = Path(__file__).resolve().parent
 WHEELHOUSE = HERE / "wheelhouse"
 OTHER_PYTHONS = """Neither of these needs root:
   uv run --no-project --python 3.12 bootstrap.py
-  conda create -y -p ./.cache/python python=3.12 && ./.cache/python/bin/python bootstrap.py"""
+  conda create -y -p ./.cache/python python=3.12 && .cache/python/bin/python bootstrap.py"""
 WHICH_CUPY = """
 import envcheck
 from envcheck.knowledge.cupy import cupy_major_for

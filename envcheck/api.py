@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from envcheck.engine import reports
+from envcheck import engine
 from envcheck.model.errors import UsageError
 from envcheck.model.findings import Finding, Fix
 from envcheck.model.options import Command, Options, Profile
@@ -38,12 +38,12 @@ def check(
     timeout: float | None = None,
 ) -> Report:
     """Can this machine build and run CUDA code? Each argument is the flag of that name."""
-    return _examine("check", locals())
+    return engine.run(_options("check", locals()))
 
 
 def bench(*, python: StrPath | None = None, timeout: float | None = None) -> Report:
     """How much faster than the CPU is each GPU?"""
-    return _examine("bench", locals())
+    return engine.run(_options("bench", locals()))
 
 
 def health(
@@ -55,7 +55,7 @@ def health(
     timeout: float | None = None,
 ) -> Report:
     """Can this container or node use its GPUs right now?"""
-    return _examine("health", locals())
+    return engine.run(_options("health", locals()))
 
 
 def replay(
@@ -72,13 +72,7 @@ def replay(
     given = {key: value for key, value in locals().items() if key != "path" and value is not None}
     options = _options("check", given)
     changes = {key: getattr(options, key) for key in given}
-    return reports.replay(read_report(os.fspath(path)), changes)
-
-
-def _examine(command: Command, arguments: dict[str, Any]) -> Report:
-    options = _options(command, arguments)
-    reports.check_timeout(options)
-    return reports.examine(options)
+    return engine.replay(read_report(os.fspath(path)), changes)
 
 
 def _options(command: Command, arguments: dict[str, Any]) -> Options:

@@ -3,7 +3,6 @@
 import os
 from typing import Any
 
-from envcheck.engine.reports import check_timeout
 from envcheck.model.options import Command, Options
 
 # In the current folder, in this order.
@@ -17,6 +16,4 @@ def build_options(command: Command, given: dict[str, Any]) -> Options:
         from envcheck.cli.config import defaults
 
         given = defaults(path, command, named=bool(named), overridden=given.keys()) | given
-    options = Options(command=command, **given)
-    check_timeout(options)
-    return options
+    return Options(command=command, **given)

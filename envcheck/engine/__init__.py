@@ -2,14 +2,7 @@
 
 from envcheck.engine.gather import gather
 from envcheck.engine.judge import judge
+from envcheck.engine.reports import redact, replay, run
 from envcheck.engine.selection import validate
-from envcheck.model.options import Options
-from envcheck.model.report import Report
-from envcheck.probes.session import Progress, no_progress
 
-__all__ = ["gather", "judge", "run", "validate"]
-
-
-def run(options: Options, progress: Progress = no_progress) -> Report:
-    validate(options)
-    return judge(gather(options, progress), options)
+__all__ = ["gather", "judge", "redact", "replay", "run", "validate"]

@@ -17,7 +17,7 @@ from envcheck.probes.session import Progress, no_progress
 REJUDGING = ("require", "ignore", "strict", "only", "skip", "profile")
 
 
-def examine(options: Options, progress: Progress = no_progress) -> Report:
+def run(options: Options, progress: Progress = no_progress) -> Report:
     validate(options)
     options = _keeping_requirements(options)
     return judge(gather(_sparing_probes(options), progress), options)
@@ -48,11 +48,6 @@ def replay(stored: Report, changes: dict[str, Any]) -> Report:
     validate(options)
     report = judge(stored.facts, _keeping_requirements(options))
     return replace(report, redacted=stored.redacted, staged=stored.staged)
-
-
-def check_timeout(options: Options) -> None:
-    if options.timeout is not None and not 0 < options.timeout < float("inf"):
-        raise UsageError("timeout takes a number of seconds above 0")
 
 
 def _verdicts(report: Report) -> list[tuple[str, str, str | None]]:

@@ -1,7 +1,7 @@
 """Which checks a set of options selects."""
 
 from envcheck.checks.registry import AREAS, Check, checks_in
-from envcheck.model.errors import unknown_name
+from envcheck.model.errors import UsageError, unknown_name
 from envcheck.model.options import Options
 
 
@@ -36,6 +36,8 @@ def _applies(area: str, options: Options) -> bool:
 
 def validate(options: Options) -> None:
     """Raises UsageError for a name or a requirement that means nothing, before anything runs."""
+    if options.timeout is not None and not 0 < options.timeout < float("inf"):
+        raise UsageError("timeout takes a number of seconds above 0")
     if options.only or options.skip:
         areas = AREAS.get(options.command, AREAS["check"])
         names = {*areas, *(entry.id for entry in checks_in(areas))}

@@ -12,9 +12,8 @@ from envcheck.model.findings import Finding, Fix
 from envcheck.model.options import Options
 from envcheck.model.record import map_text, storable
 from envcheck.model.report import Report, overall_status
-from envcheck.render.groups import worst_first
+from envcheck.render.groups import sentence, worst_first
 from envcheck.render.nodesets import fold
-from envcheck.render.wording import sentence
 
 # A finding, and the node that it is about.
 Sighting = tuple[str, Finding]

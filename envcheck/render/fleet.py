@@ -3,10 +3,9 @@
 from envcheck.model.findings import Finding
 from envcheck.model.report import Report
 from envcheck.model.words import counted
-from envcheck.render.groups import tally
+from envcheck.render.groups import sentence, tally
 from envcheck.render.nodesets import fold
 from envcheck.render.text import EVIDENCE_SHOWN, MARKS, STYLES, Line, _details
-from envcheck.render.wording import sentence
 
 
 def screen(report: Report, *, verbose: bool = False) -> list[Line]:

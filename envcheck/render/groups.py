@@ -27,6 +27,14 @@ def worst_first(findings: Sequence[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda finding: -SEVERITY[finding.status])
 
 
+def sentence(finding: Finding) -> str:
+    """The summary, led by the subject unless it is named there or is a path."""
+    subject = finding.subject or ""
+    if subject in finding.summary or "/" in subject:
+        return finding.summary
+    return f"{subject}: {finding.summary}"
+
+
 def tally(report: Report) -> str:
     """Such as "1 failure, 2 warnings"."""
     statuses = [finding.status for finding in report.findings]

@@ -7,9 +7,9 @@ from envcheck.model.findings import Finding, Fix
 from envcheck.model.report import Report
 from envcheck.model.words import listed
 from envcheck.render.continuation import continued
-from envcheck.render.groups import heading
+from envcheck.render.groups import heading, sentence
 from envcheck.render.safe import printable
-from envcheck.render.wording import measured, notes, noteworthy, sentence, title
+from envcheck.render.wording import measured, notes, noteworthy, title
 
 WIDTH = 72
 LINES = 64

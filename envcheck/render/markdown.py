@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from envcheck.model.findings import Finding, Fix
 from envcheck.model.report import Report
 from envcheck.model.words import listed
-from envcheck.render.groups import heading
+from envcheck.render.groups import heading, sentence
 from envcheck.render.markup import block, code, folded, prose, table
 from envcheck.render.safe import printable
-from envcheck.render.wording import measured, notes, noteworthy, sentence, title
+from envcheck.render.wording import measured, notes, noteworthy, title
 
 # The most that GitHub takes in a comment.
 COMMENT_LIMIT = 65_536

@@ -3,9 +3,8 @@
 from envcheck.model.findings import Finding
 from envcheck.model.report import Report
 from envcheck.model.words import counted
-from envcheck.render.groups import worst_first
+from envcheck.render.groups import sentence, worst_first
 from envcheck.render.safe import printable
-from envcheck.render.wording import sentence
 
 
 def one_line(report: Report) -> str:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from envcheck.model.findings import Bar, Finding, Fix, Status
 from envcheck.model.report import Report
-from envcheck.render.groups import by_heading, heading, tally, worst_first
+from envcheck.render.groups import by_heading, heading, sentence, tally, worst_first
 from envcheck.render.safe import printable
 
 MARKS: dict[Status, str] = {"pass": "✓", "warn": "!", "fail": "✗", "skip": "-"}
@@ -76,10 +76,7 @@ def _on_screen(findings: list[Finding], of_machine: bool) -> list[Finding]:
 
 
 def _sentence(finding: Finding) -> str:
-    subject = finding.subject or ""
-    is_named = subject == heading(finding) or subject in finding.summary
-    # A path as the subject is for programs; people find it in the evidence.
-    text = finding.summary if is_named or "/" in subject else f"{subject}: {finding.summary}"
+    text = finding.summary if finding.subject == heading(finding) else sentence(finding)
     return f"{text} [{finding.cause}]" if finding.cause else text
 
 

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from envcheck.model.findings import Finding
 from envcheck.model.report import Report
 from envcheck.model.words import listed
-from envcheck.render.groups import tally, worst_first
+from envcheck.render.groups import sentence, tally, worst_first
 
 
 def title(report: Report) -> str:
@@ -22,14 +22,6 @@ def noteworthy(report: Report, most_evidence: int | None) -> list[Finding]:
         for f in worst_first(report.findings)
         if f.is_problem or (f.area == "log" and f.evidence and not f.ignored)
     ]
-
-
-def sentence(finding: Finding) -> str:
-    """The summary, led by the subject unless it is named there or is a path."""
-    subject = finding.subject or ""
-    if subject in finding.summary or "/" in subject:
-        return finding.summary
-    return f"{subject}: {finding.summary}"
 
 
 def measured(report: Report) -> str:

@@ -2,9 +2,10 @@ from typing import Annotated
 
 from typer import Context, Option
 
+from envcheck import engine
 from envcheck.cli.flags import CHECK_FLAGS, shared_flags
 from envcheck.cli.output import Output
-from envcheck.engine import reports
+from envcheck.engine.reports import REJUDGING
 from envcheck.model.errors import UsageError
 from envcheck.model.options import Options
 from envcheck.model.report import Report
@@ -30,7 +31,7 @@ def command(
     """Can this machine build and run CUDA code, and is the GPU worth using?"""
     if source is None:
         with output.progress() as progress:
-            report = reports.examine(options, progress)
+            report = engine.run(options, progress)
     else:
         given = [flag for flag in CHECK_FLAGS if context.params[flag] not in (None, (), [])]
         report = _replay(source, options, given)
@@ -47,12 +48,12 @@ def _replay(source: str, options: Options, flags: list[str]) -> Report:
     from envcheck.model.storage import read_report
 
     for flag in flags:
-        if flag not in (*reports.REJUDGING, *_IDLE_IN_REPLAY):
+        if flag not in (*REJUDGING, *_IDLE_IN_REPLAY):
             raise UsageError(f"--{flag} chooses what to probe, and --from probes nothing")
     changes = {
         key: value
-        for key in reports.REJUDGING
+        for key in REJUDGING
         # A value that is neither a flag's nor the default comes from the configuration file.
         if (value := getattr(options, key)) != getattr(Options(), key) or key in flags
     }
-    return reports.replay(read_report(source), changes)
+    return engine.replay(read_report(source), changes)

@@ -3,9 +3,9 @@ from typing import Annotated
 from msgspec.structs import replace
 from typer import Option
 
+from envcheck import engine
 from envcheck.cli.flags import shared_flags
 from envcheck.cli.output import Output
-from envcheck.engine.reports import examine
 from envcheck.model.options import Options
 from envcheck.render.oneline import one_line
 
@@ -21,7 +21,7 @@ def command(
     ] = False,
 ) -> int:
     """Can this container or node use its GPUs right now?"""
-    report = examine(replace(options, deep=deep))
+    report = engine.run(replace(options, deep=deep))
     if output.format != "text" or output.verbose:
         return output.report(report)
     output.write(one_line(report))

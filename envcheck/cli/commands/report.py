@@ -3,9 +3,9 @@ from typing import Annotated
 from msgspec.structs import replace
 from typer import Option
 
+from envcheck import engine
 from envcheck.cli.flags import CHECK_FLAGS, shared_flags
 from envcheck.cli.output import Output
-from envcheck.engine import reports
 from envcheck.knowledge.environment import table
 from envcheck.model.options import Options
 from envcheck.render import mail, markdown
@@ -24,9 +24,9 @@ def command(
 ) -> int:
     """What do I attach to a bug report? Nothing is uploaded."""
     with output.progress() as progress:
-        report = reports.examine(replace(options, logs=log or []), progress)
+        report = engine.run(replace(options, logs=log or []), progress)
     if not no_redact:
-        report = reports.redact(report)
+        report = engine.redact(report)
     if output.format == "markdown":
         output.write(markdown.render(report, table(report.facts)))
     elif output.format == "text":

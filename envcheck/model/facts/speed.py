@@ -1,13 +1,19 @@
+from typing import Annotated
+
+from msgspec import Meta
+
 from envcheck.model.record import Missing, Record
+
+Seconds = Annotated[float, Meta(gt=0)]
 
 
 class Timing(Record, frozen=True):
     """Seconds for one n × n product, a value a repeat."""
 
-    n: int
-    seconds: list[float]
+    n: Annotated[int, Meta(gt=0)]
+    seconds: Annotated[list[Seconds], Meta(min_length=1)]
     # With both inputs sent and the result fetched.
-    with_transfers: list[float] = []
+    with_transfers: list[Seconds] = []
     # Against float64 on the host. Empty for the CPU, and where the result held NaN.
     relative_error: float | None = None
 
