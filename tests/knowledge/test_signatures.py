@@ -61,7 +61,7 @@ def test_cause_wins_over_its_effect_in_either_order(cause, effect):
 
 @pytest.mark.parametrize(("cause", "signature", "wording"), WORDINGS)
 def test_no_branch_of_a_pattern_lacks_what_the_summary_names(cause, signature, wording):
-    outline = re.sub(r"\\.|\[[^]]*\]", "", wording.pattern)
-    while "(" in outline:
+    outline = re.sub(r"\[[^]]*\]", "", re.sub(r"\\.", "", wording.pattern))
+    for _ in range(outline.count("(")):
         outline = re.sub(r"\([^()]*\)", "", outline)
     assert "{" not in signature.says or "|" not in outline
