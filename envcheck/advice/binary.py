@@ -1,6 +1,7 @@
 """Fixes for binaries that do not load or do not suit the GPU."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import PurePosixPath
 
 from envcheck.advice.case import Case
@@ -49,7 +50,7 @@ def _rebuild(archs: Sequence[str]) -> Fix:
 def loading_fixes(finding: Finding, binaries: Sequence[Binary], case: Case) -> list[Fix]:
     """For a finding of `judge_loading`. Empty where the catalogue's general fix is all there is."""
     loadings = (binary.loading for binary in binaries if binary.loading)
-    distinct = dict.fromkeys(fault for loading in loadings for fault in loading.faults)
+    distinct = dict.fromkeys(chain.from_iterable(loading.faults for loading in loadings))
     faults = [fault for fault in distinct if cause_of(fault) == finding.cause]
     if not faults or finding.cause == "glibc-too-old":  # another glibc must never be put first
         return []

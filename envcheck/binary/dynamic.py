@@ -51,7 +51,7 @@ def read_dynamic(elf: Elf) -> Dynamic:
         tags[tag] = value
     if DT_STRTAB not in tags or DT_STRSZ not in tags:
         raise CorruptFile("its dynamic section names no string table")
-    names = elf.strings(_offset(elf, tags[DT_STRTAB]), tags[DT_STRSZ])
+    names = elf.strings(_place(elf, tags[DT_STRTAB])[0], tags[DT_STRSZ])
 
     def text(tag: int) -> str | None:
         return string_at(names, tags[tag]) if tag in tags else None
@@ -81,17 +81,18 @@ def read_dynamic(elf: Elf) -> Dynamic:
     )
 
 
-def _offset(elf: Elf, address: int) -> int:
+def _place(elf: Elf, address: int) -> tuple[int, int]:
+    """Its offset in the file, and how much of its segment follows."""
     for kind, offset, start, size in elf.segments:
         if kind == PT_LOAD and start <= address < start + size:
-            return offset + address - start
+            return offset + address - start, start + size - address
     raise CorruptFile("its dynamic section points outside its segments")
 
 
 def _version_table(elf: Elf, address: int) -> bytes:
     """With whatever follows it, since only its records tell its length."""
-    offset = _offset(elf, address)
-    return elf.span.read(offset, min(elf.span.size - offset, VERSIONS_LIMIT), "symbol versions")
+    offset, room = _place(elf, address)
+    return elf.span.read(offset, min(room, VERSIONS_LIMIT), "symbol versions")
 
 
 def _chain(table: bytes, layout: Struct, offset: int = 0) -> Iterator[tuple[int, tuple[Any, ...]]]:

@@ -45,6 +45,7 @@ def family(name: str) -> Family:
     return next((kind for kind in _FAMILIES if match and match[kind]), "other")
 
 
+@lru_cache(maxsize=4096)
 def cuda_major(name: str) -> int | None:
     """12 for "libcudart.so.12". None for a name that does not tell."""
     match = _VERSIONED_AS_CUDA.match(name)
