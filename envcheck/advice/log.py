@@ -2,7 +2,6 @@
 
 from msgspec.structs import replace
 
-from envcheck.advice import advise
 from envcheck.advice.case import Case
 from envcheck.knowledge.catalogue import causes
 from envcheck.model.findings import Finding, Fix
@@ -42,9 +41,7 @@ def confirm(finding: Finding, case: Case) -> Finding:
         finding.cause,
         *(cause for cause, seen in SEEN_IN_LOGS_AS.items() if seen == finding.cause),
     ]
-    if any(other.cause in kin for other in machine):
-        advised = advise(machine, case.facts, case.options)
-        same = next(other for other in advised if other.cause in kin)
+    if same := next((other for other in machine if other.cause in kin), None):
         verdict = f"Confirmed on this machine by {same.check}: {same.summary}."
         finding = replace(finding, fix=same.fix)
     elif witnesses and all(other.status == "pass" for other in witnesses):

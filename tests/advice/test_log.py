@@ -69,3 +69,12 @@ def test_fix_uses_what_the_log_says(log, words):
     facts = Facts(logs=Logs(1, {verdict.cause: verdict.diagnosis}))
     (finding,) = judge(facts, Options(command="explain", logs=["job.log"])).findings
     assert words in " ".join(f"{fix.text} {fix.command}" for fix in finding.fix)
+
+
+@pytest.mark.parametrize(
+    ("gpu", "verdict"), [("version-mismatch", "Confirmed"), ("healthy", "show otherwise")]
+)
+def test_report_weighs_the_log_against_the_machine(envcheck, gpu, verdict):
+    log = "Failed to initialize NVML: Driver/library version mismatch\n"
+    result = envcheck("report", "--quick", "--profile", "run", "--log", "-", stdin=log, gpu=gpu)
+    assert verdict in result.finding("log.cause")["evidence"][-1]
