@@ -103,7 +103,9 @@ def test(arguments):
     env = Environment(".venv-test")
     env.require("--editable", f"{HERE}[test]")
     os.chdir(HERE)
-    env.become("pytest", "--numprocesses", "auto", "--maxprocesses", "8", *arguments)
+    env.become(
+        "pytest", "--numprocesses", "auto", "--maxprocesses", "8", "--dist", "loadfile", *arguments
+    )
 
 
 def wheels(arguments):

@@ -5,6 +5,7 @@ from itertools import chain
 from pathlib import PurePosixPath
 
 from envcheck.advice.case import Case
+from envcheck.advice.loader_path import without_folders
 from envcheck.advice.packages import install_driver
 from envcheck.knowledge.architectures import parse_arch
 from envcheck.knowledge.gpu_code import runtime_major
@@ -94,17 +95,3 @@ def _stub_fix(fault: LoadFault) -> Fix:
     return Fix(
         f"Take {folder} out of /etc/ld.so.conf.d, or remove the stub from it, and run ldconfig."
     )
-
-
-def without_folders(folders: Sequence[str], case: Case) -> Fix | None:
-    """Sets LD_LIBRARY_PATH to what it is now, less `folders`. None if it names none of them."""
-    variables = case.facts.system.variables if case.facts.system else {}
-    entries = variables.get("LD_LIBRARY_PATH", "").replace(";", ":").split(":")
-    unwanted = set(map(PurePosixPath, folders))
-    kept = [entry for entry in entries if PurePosixPath(entry) not in unwanted]
-    if kept == entries:
-        return None
-    value = ":".join(filter(None, kept))
-    step = export("LD_LIBRARY_PATH", value) if value else ["unset", "LD_LIBRARY_PATH"]
-    text = f"Take {', '.join(folders)} out of LD_LIBRARY_PATH, here and where it is set."
-    return Fix(text, command(step))

@@ -2,7 +2,7 @@
 
 import posixpath
 
-from envcheck.advice import packages
+from envcheck.advice import loader_path, packages
 from envcheck.advice.case import Case
 from envcheck.knowledge.distributions import family
 from envcheck.knowledge.versions import numbers
@@ -10,7 +10,9 @@ from envcheck.model.facts.driver import Driver
 from envcheck.model.facts.host import Kernel
 from envcheck.model.findings import Finding, Fix
 from envcheck.model.record import known
-from envcheck.model.shell import Raw, command, export, set_path
+from envcheck.model.shell import Raw, command, export
+
+NVML_BLOCKED = 17
 
 
 def fixes(finding: Finding, case: Case) -> list[Fix]:
@@ -29,11 +31,11 @@ def fixes(finding: Finding, case: Case) -> list[Fix]:
             return _make_visible(case, driver)
         case "stub-libcuda":
             stubs = [library.path for library in (driver.cuda, driver.nvml) if library.error]
-            return _unlist(case, stubs[0], "the stubs folder")
+            return _unlist(case, stubs[0], "stubs")
         case "forward-compat-unsupported" | "driver-library-mismatch" if "/compat" in (
             driver.cuda.path or ""
         ):
-            return _unlist(case, driver.cuda.path, "the compat folder")
+            return _unlist(case, driver.cuda.path, "compat")
         case "driver-library-mismatch":
             where = "the host" if case.system.container else "the machine"
             text = f"Reboot {where}. If this persists, two drivers are installed: remove one."
@@ -55,6 +57,10 @@ def fixes(finding: Finding, case: Case) -> list[Fix]:
         case "cuda-init-failed" if case.system.container:
             text = "On the host, reload nvidia_uvm; then start the container again."
             return [Fix(text, "sudo modprobe -r nvidia_uvm; sudo nvidia-modprobe -c 0 -u")]
+        case "permission-denied" if case.system.wsl:
+            return [Fix("In Windows, update NVIDIA's driver and run `wsl --shutdown`.")]
+        case "permission-denied" if driver.nvml.error and driver.nvml.error.code == NVML_BLOCKED:
+            return [Fix("The cgroup blocks the GPUs: ask the scheduler or the engine for one.")]
         case "permission-denied":
             return [
                 Fix(
@@ -166,16 +172,13 @@ def mig_fix(case: Case) -> Fix:
     )
 
 
-def _unlist(case: Case, library: str | None, what: str) -> list[Fix]:
-    folder = posixpath.dirname(library or "")
-    entries = case.system.variables.get("LD_LIBRARY_PATH", "").split(":")
-    # The loader's path may reach the folder through a link, so its last part counts too.
-    kept = [e for e in entries if posixpath.basename(e.rstrip("/")) != posixpath.basename(folder)]
-    if kept == entries:
-        text = f"Remove the link, or the line in /etc/ld.so.conf.d, that leads to {library}."
-        return [Fix(text, "/sbin/ldconfig -p | grep -E 'libcuda\\.|libnvidia-ml'")]
-    step = set_path("LD_LIBRARY_PATH", kept)
-    return [Fix(f"Take {what} out of LD_LIBRARY_PATH.", command(step))]
+def _unlist(case: Case, library: str | None, kind: str) -> list[Fix]:
+    # The path may reach the library's folder through a link, so any folder of its kind counts.
+    alike = [entry for entry in loader_path.entries(case) if kind in entry.split("/")]
+    if fix := loader_path.without_folders([posixpath.dirname(library or ""), *alike], case):
+        return [fix]
+    text = f"Remove the link, or the line in /etc/ld.so.conf.d, that leads to {library}."
+    return [Fix(text, "/sbin/ldconfig -p | grep -E 'libcuda\\.|libnvidia-ml'")]
 
 
 def _fabric_manager(case: Case, driver: Driver) -> list[Fix]:

@@ -1,5 +1,6 @@
 """Fixes that name one GPU."""
 
+from envcheck.advice import driver
 from envcheck.advice.case import Case
 from envcheck.model.findings import Finding, Fix
 from envcheck.model.record import known
@@ -24,7 +25,5 @@ def fixes(finding: Finding, case: Case) -> list[Fix]:
         text = f"Stop its jobs and reset it{where}, or reboot. Replace the card if this recurs."
         return [Fix(text, command([*nvidia_smi, "--gpu-reset"]))]
     if finding.cause == "no-device-visible" and gpu.mig_enabled:
-        from envcheck.advice.driver import mig_fix
-
-        return [mig_fix(case)]
-    return []
+        return [driver.mig_fix(case)]
+    return driver.fixes(finding, case) if finding.cause == "cuda-init-failed" else []

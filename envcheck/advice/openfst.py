@@ -3,11 +3,12 @@
 import posixpath
 
 from envcheck.advice.case import Case
+from envcheck.advice.loader_path import without_folders
 from envcheck.knowledge.openfst import standards
 from envcheck.model.facts.openfst import OpenFst
 from envcheck.model.facts.toolchain import Compiler
 from envcheck.model.findings import Finding, Fix
-from envcheck.model.shell import Raw, command, export, set_path
+from envcheck.model.shell import Raw, command, export
 
 JOBS = Raw('-j"$(nproc)"')
 ABI_FLAGS = ("-D_GLIBCXX_USE_CXX11_ABI", "-stdlib=")
@@ -34,6 +35,8 @@ def fixes(finding: Finding, case: Case) -> list[Fix]:
     if cause in ("cxx-standard-too-old", "cxx-standard-too-new"):
         flag = "-std=c++17" if 17 in standards(openfst) else "-std=c++14"
         return [_with_flags(case, f"Compile with {flag}.", compiler, ("-std=",), [flag])]
+    if cause == "host-compiler-missing":
+        return [Fix("Name the C++ driver, such as g++: the C one links no standard library.")]
     if cause == "libstdcxx-too-old":
         return _newer_runtime(case, openfst)
     return []
@@ -106,12 +109,8 @@ def _with_flags(
 
 def _newer_runtime(case: Case, openfst: OpenFst) -> list[Fix]:
     old = next((runtime.path for runtime in openfst.runtimes if runtime.missing_versions), None)
-    folder = posixpath.dirname(old or "")
-    entries = case.system.variables.get("LD_LIBRARY_PATH", "").split(":")
-    kept = [entry for entry in entries if entry.rstrip("/") != folder]
-    if old and kept != entries:
-        step = set_path("LD_LIBRARY_PATH", kept)
-        return [Fix("Take the folder of that older copy out of LD_LIBRARY_PATH.", command(step))]
+    if old and (fix := without_folders([posixpath.dirname(old)], case)):
+        return [fix]
     if openfst.found_via == "conda":
         return [
             Fix("Give the environment a newer one.", "conda install -c conda-forge libstdcxx-ng")

@@ -1,8 +1,9 @@
 """Commands that install a driver, a toolkit or a compiler on this distribution."""
 
 from envcheck.advice.case import Case
+from envcheck.knowledge.architectures import parse_arch
 from envcheck.knowledge.distributions import Family, cuda_repository, family, packages_gcc
-from envcheck.knowledge.releases import find_release
+from envcheck.knowledge.releases import find_release, last_driver_branch
 from envcheck.knowledge.versions import Version, dotted
 from envcheck.model.findings import Fix
 from envcheck.model.shell import Raw, command
@@ -35,24 +36,33 @@ def install_fix(case: Case, text: str, **packages: str) -> Fix:
     return Fix(text, command(step) if step else None)
 
 
+def pip(python: str, has_pip: bool, verb: str, *arguments: str) -> list[str]:
+    if has_pip:
+        return [python, "-m", "pip", verb, *["-y"] * (verb == "uninstall"), *arguments]
+    return ["uv", "pip", verb, *arguments, "--python", python]
+
+
 def install_driver(case: Case, branch: int | None = None) -> Fix:
     """With no `branch`, the one that the distribution recommends."""
+    archs = case.facts.targets.archs if case.facts.targets else []
+    capabilities = [parse_arch(arch).number for arch in archs]
+    last = min(filter(None, map(last_driver_branch, capabilities)), default=None)
     name = f"NVIDIA's driver {branch} or later" if branch else "NVIDIA's driver"
+    if last:
+        branch, name = last, f"NVIDIA's driver {last}, the last for this GPU,"
     if case.system.wsl:
         return Fix(f"Install {name} in Windows, from {DRIVERS}. Never install one inside WSL.")
     if case.system.container:
         return Fix(f"Install {name} on the host, not in the container, and reboot the host.")
-    text = f"Install {name}, then reboot."
-    gpus = case.facts.driver.gpus if case.facts.driver else []
-    is_open = any(
-        isinstance(g.capability, int) and g.capability >= FIRST_NEEDING_OPEN_MODULE for g in gpus
-    )
+    text = f"Install {name} and reboot."
+    is_open = max(capabilities, default=0) >= FIRST_NEEDING_OPEN_MODULE
     kind = family(case.facts.host)
     if kind == "ubuntu" and not branch:
         return Fix(text, command(case.as_root("ubuntu-drivers", "install")))
     if kind == "ubuntu":
         return install_fix(case, text, ubuntu=f"nvidia-driver-{branch}{'-open' * is_open}")
-    if branch and (repository := cuda_repository(case.facts.host, (13, 1))):
+    # These packages follow the newest branch.
+    if branch and not last and (repository := cuda_repository(case.facts.host, (13, 1))):
         step = install(case, debian="nvidia-open" if is_open else "cuda-drivers")
         stream = f"nvidia-driver:{branch}-{'open' if is_open else 'dkms'}"
         step = step or case.as_root("dnf", "module", "install", stream)
@@ -61,7 +71,7 @@ def install_driver(case: Case, branch: int | None = None) -> Fix:
         source = {"debian": " It is in non-free.", "fedora": " It is in RPM Fusion."}.get(kind, "")
         packages = {"debian": "nvidia-driver", "fedora": "akmod-nvidia xorg-x11-drv-nvidia-cuda"}
         return install_fix(case, text + source, arch="nvidia-open", **packages)
-    return Fix(f"Install {name}, from your distribution or {DRIVERS}, then reboot.")
+    return Fix(f"Install {name} from your distribution or {DRIVERS}, and reboot.")
 
 
 def _add_repository(case: Case, name: str) -> list[list[str]]:
@@ -81,10 +91,8 @@ def install_toolkit(case: Case, cuda: Version) -> tuple[Fix, str]:
     name = dotted(cuda)
     text, root = f"Install the CUDA {name} toolkit.", f"/usr/local/cuda-{name}"
     if case.system.jetson:
-        return Fix(
-            "Install the toolkit that comes with JetPack.",
-            command(case.as_root("apt-get", "install", "nvidia-jetpack")),
-        ), "/usr/local/cuda"
+        text = "Install the toolkit that comes with JetPack."
+        return install_fix(case, text, debian="nvidia-jetpack"), "/usr/local/cuda"
     conda = case.system.variables.get("CONDA_PREFIX")
     if conda and cuda >= FIRST_ON_CONDA_FORGE:
         step = ["conda", "install", "-c", "conda-forge", "cuda-toolkit", f"cuda-version={name}"]
@@ -113,9 +121,7 @@ def install_gcc(case: Case, major: int) -> tuple[Fix, str]:
     if major >= OLDEST_CONDA_GCC:
         prefix = f"~/gcc-{major}"
         step = ["conda", "create", "-p", prefix, "-c", "conda-forge", f"gxx={major}"]
-        return Fix(
-            f"Install g++ {major}, which conda-forge has.", command(step)
-        ), f"{prefix}/bin/g++"
+        return Fix(f"{text} conda-forge has it.", command(step)), f"{prefix}/bin/g++"
     hint = "This system does not package it; an Ubuntu 18.04 container has g++ 5 to 8."
     return Fix(f"{text} {hint}"), f"g++-{major}"
 

@@ -14,6 +14,8 @@ from envcheck.model.findings import Finding
 from envcheck.model.record import known
 
 OLDEST_GCC = 4
+# The driver branches that distributions go on packaging.
+LASTING_BRANCHES = (390, 470, 535, 570, 580)
 
 
 class Plan(NamedTuple):
@@ -51,6 +53,10 @@ class _Planner:
         host_glibc = known(facts.host.glibc) if facts.host else None
         self.glibc = numbers((self.compiler and self.compiler.glibc) or host_glibc or "")
         self.kaldi = toolkit_limits(facts.kaldi) if facts.kaldi else ToolkitLimits()
+        frameworks = facts.python.frameworks if facts.python else []
+        self.torch_majors = {
+            release(f.cuda)[0] for f in frameworks if f.name == "PyTorch" and f.cuda
+        }
         self.proved = facts.proof is not None and facts.proof.error is None
         self.causes = {f.cause for f in findings if f.area in ("toolkit", "compiler", "proof")}
 
@@ -82,7 +88,7 @@ class _Planner:
         if self.driver_cuda and releases.driver_support(cuda, self.driver_cuda) == "none":
             row = releases.find_release(cuda)
             paired = numbers(row.driver)[0] if row else oldest
-            driver = min(paired, self.last_driver or paired)
+            driver = next((branch for branch in LASTING_BRANCHES if branch >= paired > 0), paired)
             if not driver:  # a toolkit newer than our tables
                 return
         if compiler := next((c for c in self.compilers(toolkit) if self.suits(toolkit, c)), None):
@@ -119,6 +125,16 @@ class _Planner:
         installs = new_driver + (not plan.toolkit.found_via) + (not plan.compiler.found_via)
         changes = new_driver + plan.changes_toolkit + plan.changes_compiler
         beyond_driver = bool(self.driver_cuda and plan.cuda > self.driver_cuda)
+        # PyTorch builds extensions only with a toolkit of its own major release.
+        against_torch = bool(self.torch_majors - {plan.cuda[0]})
         newest_first = tuple(-part for part in plan.cuda)
         # A new driver needs root and a reboot; a compiler is the smallest thing to add.
-        return installs, changes, new_driver, plan.changes_toolkit, beyond_driver, *newest_first
+        return (
+            installs,
+            against_torch,
+            changes,
+            new_driver,
+            plan.changes_toolkit,
+            beyond_driver,
+            *newest_first,
+        )

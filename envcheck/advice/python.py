@@ -2,8 +2,9 @@
 
 from pathlib import PurePosixPath
 
-from envcheck.advice.binary import without_folders
+from envcheck.advice import packages
 from envcheck.advice.case import Case
+from envcheck.advice.loader_path import without_folders
 from envcheck.knowledge.architectures import parse_arch
 from envcheck.knowledge.cupy import cupy_major, cupy_requirements
 from envcheck.knowledge.frameworks import jax_extra, torch_channel
@@ -36,9 +37,7 @@ def fixes(finding: Finding, case: Case) -> list[Fix]:
 
 
 def _pip(python: PythonEnv, verb: str, *arguments: str) -> list[str]:
-    if python.has_pip:
-        return [python.executable, "-m", "pip", verb, *["-y"] * (verb == "uninstall"), *arguments]
-    return ["uv", "pip", verb, "--python", python.executable, *arguments]
+    return packages.pip(python.executable, python.has_pip, verb, *arguments)
 
 
 def _machine(case: Case) -> tuple[list[int], Version]:
@@ -75,14 +74,14 @@ def _with_conda(framework: Framework, case: Case) -> list[Fix]:
     major = cupy_major(gpus, cuda)  # conda-forge's frameworks drop GPUs when CUDA does
     if major is None:
         return []
-    packages = {
+    names = {
         "PyTorch": ["pytorch-gpu"],
         "CuPy": ["cupy"],
         "JAX": ["jax", "jaxlib=*=cuda*"],
         "TensorFlow": ["tensorflow-gpu"],
     }[framework.name]
     prefix = str(PurePosixPath(framework.site).parent.parent.parent)
-    install = ["conda", "install", "-p", prefix, "-c", "conda-forge", *packages]
+    install = ["conda", "install", "-p", prefix, "-c", "conda-forge", *names]
     text = f"Install conda-forge's CUDA {major} build of {framework.name}."
     return [Fix(text, command([*install, f"cuda-version={major}"]))]
 

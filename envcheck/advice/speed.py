@@ -1,5 +1,6 @@
 """Fixes for the benchmark: the CuPy that suits this GPU and driver."""
 
+from envcheck.advice import packages
 from envcheck.advice.case import Case
 from envcheck.knowledge.cupy import cupy_major_for, cupy_requirements
 from envcheck.model.facts.speed import Speed
@@ -45,6 +46,4 @@ def fixes(finding: Finding, case: Case) -> list[Fix]:
 
 
 def _pip(speed: Speed, *arguments: str) -> str:
-    if speed.has_pip:
-        return command([speed.python, "-m", "pip", *arguments])
-    return command(["uv", "pip", *arguments, "--python", speed.python])
+    return command(packages.pip(speed.python, speed.has_pip, *arguments))

@@ -11,6 +11,7 @@ from envcheck.model.findings import Fix
 from envcheck.model.shell import Raw, command, export, quote
 
 ROOT_VARIABLES = ("CUDA_PATH", "CUDA_ROOT", "CUDAToolkit_ROOT")
+DEBIAN_ROOT = "/usr/lib/nvidia-cuda-toolkit"
 FIRST_WITH_FLAG_VARIABLES = (11, 5)
 
 
@@ -18,6 +19,8 @@ def installs(case: Case, plan: Plan) -> tuple[list[Fix], str, str]:
     """What must be installed, then the toolkit's root and the compiler's path after that."""
     fixes = [packages.install_driver(case, plan.driver)] if plan.driver else []
     root, compiler = plan.toolkit.root, plan.compiler.path or plan.compiler.command[0]
+    if root == DEBIAN_ROOT:  # its headers and libraries are the system's
+        root = "/usr"
     if not plan.toolkit.found_via:
         fix, root = packages.install_toolkit(case, plan.cuda)
         if why := _why_this_release(case, plan):
@@ -75,6 +78,8 @@ def _select_toolkit(case: Case, plan: Plan, root: str) -> Fix:
     name = f"CUDA {dotted(plan.cuda)}"
     if case.options.nvcc:
         return Fix(f"Build with {name}: {root}/bin/nvcc.")
+    if plan.toolkit.found_via and not plan.toolkit.root_confirmed:
+        return Fix(f"Point PATH and CUDA_HOME at the {name} behind {plan.toolkit.nvcc}.")
     variables = case.system.variables
     steps = [
         export(each, root)

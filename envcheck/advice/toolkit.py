@@ -1,6 +1,6 @@
 """Fixes for the toolkit, its host compiler and the proof, which are weighed together."""
 
-from envcheck.advice import packages
+from envcheck.advice import gpu, packages
 from envcheck.advice.case import Case
 from envcheck.advice.steps import toolchain_steps
 from envcheck.model.findings import Finding, Fix
@@ -14,7 +14,10 @@ PLANNED = (
 
 def fixes(finding: Finding, case: Case) -> list[Fix]:
     if finding.cause not in PLANNED:
-        return []
+        return gpu.fixes(finding, case)
+    proof = case.facts.proof
+    if finding.check == "proof.build" and proof and proof.error and proof.error.why == "timed out":
+        return [Fix("On a slow or busy machine, raise --timeout. Else reinstall that toolkit.")]
     if finding.cause == "host-compiler-missing":
         compilers = case.facts.compilers
         broken = compilers and (
@@ -24,5 +27,5 @@ def fixes(finding: Finding, case: Case) -> list[Fix]:
             names = {"debian": "g++", "rhel": "gcc-c++", "suse": "gcc-c++", "arch": "gcc"}
             return [packages.install_fix(case, "Install the C++ compiler.", **names)]
         if broken and (broken.found_via == "--cxx" or finding.check == "compiler.cxx"):
-            return [Fix(f"Correct the compiler or its flags, which come from {broken.found_via}.")]
+            return [Fix("Correct the compiler (--cxx, CXX) or its flags (--cxxflags, CXXFLAGS).")]
     return toolchain_steps(case)

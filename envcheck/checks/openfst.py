@@ -74,8 +74,7 @@ def abi(openfst: OpenFst, compilers: Compilers, openfst_proof: OpenFstProof | No
     summary = f"OpenFst was built with {built_with}, but {name} uses {ABI_NAMES[compiler.cxx_abi]}"
     said = "linking will fail with: undefined reference to fst::FstHeader::Write, or the like"
     if openfst_proof and openfst_proof.output:
-        first = openfst_proof.output[0]
-        said = first[max(0, first.find("undefined")) :]
+        said = openfst_proof.output[0]
     return _about(openfst, fail("cxx-abi-mismatch", summary, symbol, said))
 
 

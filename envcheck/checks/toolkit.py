@@ -32,7 +32,12 @@ def _described(toolkit: Toolkit) -> str:
     return f"{text}, from {listed(routes)}" if routes else text
 
 
-@check("toolkit.found", side="build", headline=True, blocks_on=("nvcc-not-found", "nvcc-broken"))
+@check(
+    "toolkit.found",
+    side="build",
+    headline=True,
+    blocks_on=("nvcc-not-found", "nvcc-broken", "kernel-build-failed"),
+)
 def found(toolkits: Toolkits, options: Options, purpose: Purpose) -> Finding:
     """There is an nvcc, it answers, and it has its parts."""
     toolkit = toolkits.chosen
@@ -51,8 +56,11 @@ def found(toolkits: Toolkits, options: Options, purpose: Purpose) -> Finding:
         verb = {"timed out": "hangs", "crashed": "crashes"}.get(
             toolkit.version.why, "does not work"
         )
-        said = f"nvcc --version: {toolkit.version}"
+        said = f"asked for its version and targets: {toolkit.version}"
         return unfit(options, purpose, "nvcc-broken", f"{toolkit.nvcc} {verb}", said, *others)
+    if toolkit.refusal:
+        summary = f"{toolkit.nvcc} refuses to compile anything"
+        return unfit(options, purpose, "kernel-build-failed", summary, toolkit.refusal)
     if toolkit.missing_parts:
         summary = f"{toolkit.nvcc} cannot find its own {listed(toolkit.missing_parts)}"
         return unfit(options, purpose, "nvcc-broken", summary, *others)

@@ -22,7 +22,7 @@ def judge(facts: Facts, options: Options) -> Report:
     findings = _Judge(facts, options).findings()
     if any(finding.status != "pass" for finding in findings):
         findings = _with_advice(findings, facts, options)
-    findings = [_ignored(f) if f.cause in options.ignore else f for f in findings]
+    findings = with_ignored(findings, options)
     status = overall_status(findings, strict=options.strict)
     return Report(status=status, findings=findings, facts=facts, options=options)
 
@@ -34,6 +34,10 @@ def _with_advice(findings: list[Finding], facts: Facts, options: Options) -> lis
         return advise(findings, facts, options)
     except Exception as error:
         return [*findings, replace(_bug_finding(our_bug(error)), check="envcheck.advice")]
+
+
+def with_ignored(findings: list[Finding], options: Options) -> list[Finding]:
+    return [_ignored(f) if f.cause in options.ignore else f for f in findings]
 
 
 def _ignored(finding: Finding) -> Finding:
@@ -56,11 +60,21 @@ class _Judge:
         self.explained: set[tuple[str, Missing]] = set()
 
     def findings(self) -> list[Finding]:
-        shown: list[Finding] = []
-        for entry in select(self.options):
-            found = list(self.run(entry))
-            if is_shown(entry, self.options):
-                shown += map(self.said_once, found)
+        results = [(entry, list(self.run(entry))) for entry in select(self.options)]
+        # A fault that keeps a wanted check from running is shown too, or --only would pass it.
+        # A check of both sides is an extra, which a machine with no GPU does without.
+        blockers = {
+            found.blocked_by
+            for entry, findings in results
+            for found in findings
+            if is_shown(entry, self.options) and entry.side != "both"
+        }
+        shown = [
+            self.said_once(found)
+            for entry, findings in results
+            for found in findings
+            if is_shown(entry, self.options) or (found.is_problem and entry.id in blockers)
+        ]
         # A probe's bug must surface even if every check could do without its fact.
         bugs = ((name, why) for name, why in self.facts.missing.items() if why.why == "bug")
         return shown + [replace(_bug_finding(why), check=f"envcheck.{name}") for name, why in bugs]
@@ -108,14 +122,19 @@ class _Judge:
             )
             if found.status == "fail" or found.cause in entry.blocks_on:
                 self.blocks.setdefault(entry.id, {}).setdefault(label, found)
+            elif root := self.blocks.get(found.blocked_by or "", {}).get(None):
+                self.blocks.setdefault(entry.id, {})[label] = root
             yield found
 
     def said_once(self, found: Finding) -> Finding:
         """A GPU's fault can show when idle, in the kernel and in the benchmark. It is one fault."""
         if not found.is_problem or found.area not in ("gpu", "proof", "speed"):
             return found
-        first = self.gpu_faults.setdefault((found.subject, found.status, found.cause), found)
-        if first.check == found.check:
+        # Memory and speed are an instance's own; all else is the card's.
+        is_own = found.cause in ("gpu-out-of-memory", "gpu-slower-than-cpu")
+        card = found.subject if is_own else (found.subject or "").partition(" MIG ")[0]
+        first = self.gpu_faults.setdefault((card, found.status, found.cause), found)
+        if first is found:
             return found
         again = skip(f"seen again: {found.summary}", *found.evidence, subject=found.subject)
         return replace(again, check=found.check, blocked_by=first.check)

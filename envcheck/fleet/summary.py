@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from envcheck.engine.judge import _ignored
+from envcheck.engine.judge import with_ignored
 from envcheck.fleet.nodes import Answered, Node, Silent
 from envcheck.fleet.peers import compare
+from envcheck.knowledge.catalogue import causes
 from envcheck.model.findings import Finding, Fix
 from envcheck.model.options import Options
 from envcheck.model.record import map_text, storable
@@ -28,7 +29,7 @@ def summarize(nodes: list[Node], options: Options) -> Report:
             about = finding.cause or finding.ignored or finding.check
             groups.setdefault((finding.status, about), []).append((node.name, finding))
     findings = [*map(_merge, groups.values()), *compare(answered)]
-    findings = [_ignored(f) if f.cause in options.ignore else f for f in findings]
+    findings = with_ignored(findings, options)
     findings = worst_first([*_verdicts(nodes, findings), *findings])
     status = overall_status(findings, strict=options.strict)
     return Report(status=status, findings=findings, options=map_text(options, storable))
@@ -50,8 +51,12 @@ def _findings(node: Node) -> Iterator[Finding]:
         )
         return
     if node.stray_text:
-        summary = f"passed over what it printed besides its report: {node.stray_text}"
-        yield Finding(check="fleet.stray-text", status="skip", summary=summary, headline=True)
+        summary = f"printed more than its report: {node.stray_text}"
+        cause = "node-prints-extra"
+        fix = [Fix(causes()[cause].fix)]
+        yield Finding(
+            check="fleet.stray-text", status="warn", cause=cause, summary=summary, fix=fix
+        )
     # A check that fails on one GPU has not passed on that node.
     troubled = {finding.check for finding in node.findings if finding.is_problem}
     yield from (f for f in node.findings if f.is_problem or f.check not in troubled)

@@ -32,6 +32,7 @@ KERNEL_ERRORS = (
     ),
 )
 OPENFST_ERRORS = (
+    (r"DSO missing", "host-compiler-missing"),
     *_ANY_BUILD,
     (r"fst/\S+: No such file|fst/\S+ file not found|libfst\S*: cannot open", "openfst-missing"),
     (r"cannot open shared object", "library-missing"),

@@ -2,15 +2,31 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from envcheck.knowledge.architectures import fp32_lanes
 from envcheck.model.facts.driver import Context, Driver, Gpu
 from envcheck.model.record import known
 from envcheck.model.words import MIB
 
 DEFAULT_MODE, EXCLUSIVE_THREAD, PROHIBITED, EXCLUSIVE_PROCESS = range(4)
-HARDWARE_SLOWDOWN, THERMAL_SLOWDOWN, POWER_BRAKE = 0x8, 0x20 | 0x40, 0x80
+IDLE, POWER_CAP, HARDWARE_SLOWDOWN = 0x1, 0x4, 0x8
+SOFTWARE_THERMAL, HARDWARE_THERMAL, POWER_BRAKE = 0x20, 0x40, 0x80
 # For cards that give no threshold of their own.
 HOT_CELSIUS = 90
+# A desktop alone keeps a GPU below this.
+LOADED_UTILIZATION = 30
+# What the driver can ask for. Draining and resetting is how it contains a memory error.
+DRAIN_AND_RESET = 4
+NOT_FOR_THIS_GPUS_OWN_WORK = (3, 5)
+RECOVERY_ACTIONS = {
+    1: "a reset",
+    2: "a reboot",
+    3: "its peer-to-peer traffic to be drained",
+    5: "its IMEX domain to be recovered",
+    6: "a bus reset",
+    7: "a reboot",
+}
 
 
 def is_exclusive(gpu: Gpu) -> bool:
@@ -27,9 +43,27 @@ def is_full(gpu: Gpu) -> bool:
     return free < max(total // 20, min(256 * MIB, total // 4))
 
 
+def with_free_memory(gpu: Gpu, contexts: Sequence[Context]) -> Gpu:
+    """Where NVML would not say how much is free, a context's answer serves."""
+    answers = (c.memory_free for c in contexts if c.gpu == gpu.label and c.memory_free is not None)
+    free = known(gpu.memory_free)
+    return gpu if free is not None else replace(gpu, memory_free=next(answers, gpu.memory_free))
+
+
+def heat_limit(gpu: Gpu) -> int:
+    return known(gpu.slowdown_temperature) or HOT_CELSIUS
+
+
+def slows_for_heat(gpu: Gpu, temperature: int | None, clock_reasons: int | None) -> bool:
+    reasons = clock_reasons or 0
+    is_cold = temperature is not None and temperature < heat_limit(gpu) - 30
+    # Laptops raise the software flag while cold, when they are idle or saving power.
+    is_laptop_habit = is_cold and reasons & (IDLE | POWER_CAP)
+    return bool(reasons & HARDWARE_THERMAL or (reasons & SOFTWARE_THERMAL and not is_laptop_habit))
+
+
 def is_hot(gpu: Gpu, temperature: int | None, clock_reasons: int | None) -> bool:
-    limit = known(gpu.slowdown_temperature) or HOT_CELSIUS
-    return bool((clock_reasons or 0) & THERMAL_SLOWDOWN) or (temperature or 0) >= limit
+    return slows_for_heat(gpu, temperature, clock_reasons) or (temperature or 0) >= heat_limit(gpu)
 
 
 def is_braked(gpu: Gpu, temperature: int | None, clock_reasons: int | None) -> bool:
@@ -45,7 +79,8 @@ def pending_faults(gpu: Gpu) -> list[str]:
         "a faulty memory row could not be remapped": gpu.remap_failed,
         "a faulty memory row is waiting to be remapped": gpu.remap_pending,
         "a faulty memory page is waiting to be retired": gpu.retirement_pending,
-        f"the driver asks for a reset (recovery action {gpu.recovery_action})": gpu.recovery_action,
+        "the driver asks for its jobs to be drained, and a reset": gpu.recovery_action
+        == DRAIN_AND_RESET,
     }
     return [text for text, flag in faults.items() if known(flag)]
 
@@ -55,7 +90,8 @@ def can_work(driver: Driver, gpu: Gpu) -> bool:
     errors = [library.error for library in (driver.nvml, driver.cuda) if library.error]
     if any(error.why in ("timed out", "crashed") for error in errors):
         return False
-    sound = gpu.fault is None and not pending_faults(gpu)
+    recovered = (known(gpu.recovery_action) or 0) in (0, *NOT_FOR_THIS_GPUS_OWN_WORK)
+    sound = gpu.fault is None and recovered and not pending_faults(gpu)
     return sound and gpu.ordinal is not None and gpu.compute_mode != PROHIBITED
 
 

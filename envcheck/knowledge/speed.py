@@ -6,6 +6,8 @@ from envcheck.model.facts.speed import GpuSpeed, Speed, Timing
 
 # Relative error against float64. FP32 gives about 1e-6, and TF32 3e-4.
 FULL_PRECISION, REDUCED_PRECISION = 5e-5, 2e-3
+# Below this, a product is too small to be fair to a GPU.
+SMALLEST_FAIR_SIZE = 512
 # A failure in these stages is CuPy's, whichever GPU it was for.
 SETUP_STAGES = ("importing", "loading cuBLAS")
 

@@ -30,8 +30,3 @@ def export(name: str, value: str, *, prepend: bool = False) -> list[str]:
     """The step that sets a variable, or puts `value` at the front of a search path."""
     rest = f'"${{{name}:+:${name}}}"' if prepend and name != "PATH" else ':"$PATH"' * prepend
     return ["export", Raw(f"{name}={quote(value)}{rest}")]
-
-
-def set_path(name: str, entries: list[str]) -> list[str]:
-    """The step that makes a search path hold just these entries."""
-    return export(name, ":".join(entries)) if entries else ["unset", name]

@@ -1,12 +1,15 @@
 """Commands and flags as users give them, made ready to run from another folder."""
 
 import os
+import re
 import shlex
 from itertools import takewhile
 
 from envcheck.model.errors import UsageError
 from envcheck.model.facts.kaldi import Kaldi
 from envcheck.model.options import Options
+
+PATH_FLAGS = ("-I", "-L", "-include", "-isystem", "-iquote", "--sysroot")
 
 
 def absolute(word: str) -> str:
@@ -19,6 +22,17 @@ def words(text: str, source: str) -> list[str]:
         return shlex.split(text)
     except ValueError as error:
         raise UsageError(f"cannot read {source}: {error}") from None
+
+
+def flag_words(text: str, source: str) -> list[str]:
+    """Compiler flags, with the paths in them made absolute."""
+    flags = words(text, source)
+    for place, flag in enumerate(flags):
+        if place and flags[place - 1] in PATH_FLAGS and os.path.exists(flag):
+            flags[place] = os.path.abspath(flag)
+        elif joined := re.fullmatch(r"(-I|-L|--sysroot=)([^/=].*)", flag):
+            flags[place] = joined[1] + os.path.abspath(joined[2])
+    return flags
 
 
 def command_words(text: str, source: str) -> list[str]:

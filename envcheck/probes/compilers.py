@@ -15,7 +15,7 @@ from envcheck.model.options import Options
 from envcheck.model.record import Missing
 from envcheck.probes import traits
 from envcheck.probes.child import run
-from envcheck.probes.commands import command_words, compiler_itself, named_compiler, words
+from envcheck.probes.commands import command_words, compiler_itself, flag_words, named_compiler
 from envcheck.probes.session import side_by_side
 
 # The lowest value of __cplusplus in each standard, drafts included.
@@ -38,11 +38,11 @@ def probe(options: Options, toolkits: Toolkits, kaldi: Kaldi | None) -> Compiler
 
 def _cxx(options: Options, kaldi: Kaldi | None) -> Compiler:
     if options.cxxflags is not None:
-        flags = words(options.cxxflags, "--cxxflags")
+        flags = flag_words(options.cxxflags, "--cxxflags")
     elif kaldi and kaldi.toolchain.cxxflags:
         flags = kaldi.toolchain.cxxflags
     else:
-        flags = words(os.environ.get("CXXFLAGS", ""), "CXXFLAGS")
+        flags = flag_words(os.environ.get("CXXFLAGS", ""), "CXXFLAGS")
     if named := named_compiler(options, kaldi):
         return Compiler(*named, flags)
     if os.environ.get("CXX", "").strip():

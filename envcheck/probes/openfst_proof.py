@@ -18,6 +18,8 @@ def probe(options: Options, openfst: OpenFst, compilers: Compilers) -> OpenFstPr
         return Missing("not asked", "a tree that is only nearby is not run; name it with --kaldi")
     if compiler is None or compiler.error or not openfst.include_dir or not openfst.libraries:
         return Missing("not asked", "there is no working compiler, or OpenFst is incomplete")
+    if openfst.libraries[0].error:
+        return Missing("not asked", "libfst cannot be read")
     library = openfst.libraries[0].path
     folder = os.path.dirname(library)
     command = [

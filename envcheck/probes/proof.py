@@ -25,7 +25,8 @@ def probe(
         return Missing("not asked", "the toolkit cannot build for these GPUs")
     command = [toolkit.nvcc, "kernel.cu", "-o", "kernel"]
     for arch in archs:
-        command += ["-gencode", f"arch={arch.replace('sm_', 'compute_')},code={arch}"]
+        virtual = "compute_20" if arch == "sm_21" else arch.replace("sm_", "compute_")
+        command += ["-gencode", f"arch={virtual},code={arch}"]
     if named := named_compiler(options, kaldi):
         command += ["-ccbin", compiler_itself(named[0])]
     ran = programs.build("kernel.cu", command, options.deadline(programs.BUILD_SECONDS))

@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 from functools import partial, reduce
+from itertools import pairwise
 from operator import or_
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -81,7 +82,11 @@ def _free_gpus(options: Options, driver: Driver, contexts: list[Context]) -> lis
         shared = gpu.busy and not gpus.is_exclusive(gpu)
         return options.command == "bench" and shared and gpus.can_work(driver, gpu)
 
-    return [g for g in driver.cuda_gpus if (g in free or can_share(g)) and not gpus.is_full(g)]
+    return [
+        g
+        for g in driver.cuda_gpus
+        if (g in free or can_share(g)) and not gpus.is_full(gpus.with_free_memory(g, contexts))
+    ]
 
 
 class _Outcome(NamedTuple):
@@ -142,9 +147,11 @@ def _extremes(samples: list[GpuSample]) -> Load | None:
     if not samples:
         return None
     reasons = [sample.clock_reasons for sample in samples if sample.clock_reasons is not None]
+    # A change of clocks, as when the benchmark starts, raises the slowdown flag for a moment.
+    lasting = [first & second for first, second in pairwise(reasons)] or reasons
     return Load(
         temperature=max(filter(None, (sample.temperature for sample in samples)), default=None),
-        clock_reasons=reduce(or_, reasons) if reasons else None,
+        clock_reasons=reduce(or_, lasting) if lasting else None,
         pcie_width=max(filter(None, (sample.pcie_width for sample in samples)), default=None),
     )
 

@@ -5,7 +5,7 @@ from envcheck.model.report import Report
 from envcheck.model.words import counted
 from envcheck.render.groups import sentence, tally
 from envcheck.render.nodesets import fold
-from envcheck.render.text import EVIDENCE_SHOWN, MARKS, STYLES, Line, _details
+from envcheck.render.text import EVIDENCE_SHOWN, MARKS, STYLES, Line, details
 
 
 def screen(report: Report, *, verbose: bool = False) -> list[Line]:
@@ -19,7 +19,7 @@ def screen(report: Report, *, verbose: bool = False) -> list[Line]:
         text = f"{fold(finding.nodes or ())}: {check}{sentence(finding)}{cause}"
         mark = f"{MARKS[finding.status]} "
         lines.append(Line(mark, text, f"bold {style}", "" if finding.status == "pass" else style))
-        lines += _details(finding, "    ", None if verbose else EVIDENCE_SHOWN)
+        lines += details(finding, "    ", None if verbose else EVIDENCE_SHOWN)
     sound = _count([finding for finding in verdicts if finding.status == "pass"])
     closing = f"{sound} of {counted(_count(report.findings), 'node')} ok. {tally(report)}."
     return [*lines, Line("", ""), Line("", closing, style="bold")]

@@ -40,6 +40,8 @@ def tally(report: Report) -> str:
     statuses = [finding.status for finding in report.findings]
     counts = [(statuses.count("fail"), "failure"), (statuses.count("warn"), "warning")]
     problems = ", ".join(counted(count, noun) for count, noun in counts if count)
+    if not problems and report.options.command == "explain":
+        return "No known cause"
     if not problems:
         return "No problems found" if "pass" in statuses else "Nothing could be judged"
     return problems + (" (--strict)" if report.status == "fail" and "fail" not in statuses else "")

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from envcheck.model.findings import Bar, Finding, Fix, Status
 from envcheck.model.report import Report
 from envcheck.render.groups import by_heading, heading, sentence, tally, worst_first
@@ -48,7 +50,7 @@ def _group(findings: list[Finding], indent: str, verbose: bool, of_machine: bool
         for finding in findings:
             text = f"{MARKS[finding.status]} {finding.check}: {_sentence(finding)}"
             yield Line(indent, text, style=STYLES[finding.status])
-            yield from _details(finding, indent + "  ", most=None)
+            yield from details(finding, indent + "  ", most=None)
     else:
         shown = _on_screen(findings, of_machine)
         explained: list[list[Fix]] = []
@@ -59,9 +61,12 @@ def _group(findings: list[Finding], indent: str, verbose: bool, of_machine: bool
             yield Line(
                 indent, text, style="" if finding.status == "pass" else STYLES[finding.status]
             )
-            if finding.is_problem and finding.fix not in explained:
-                yield from _details(finding, indent, most=EVIDENCE_SHOWN)
-                explained += [finding.fix] if finding.fix else []
+            if finding.is_problem or finding.area == "log":
+                told = replace(finding, fix=[]) if finding.fix in explained else finding
+                yield from details(
+                    told, indent, most=None if finding.area == "log" else EVIDENCE_SHOWN
+                )
+                explained.append(finding.fix)
     yield from _chart([bar for finding in findings for bar in finding.bars], indent)
 
 
@@ -80,7 +85,7 @@ def _sentence(finding: Finding) -> str:
     return f"{text} [{finding.cause}]" if finding.cause else text
 
 
-def _details(finding: Finding, indent: str, most: int | None) -> Iterator[Line]:
+def details(finding: Finding, indent: str, most: int | None) -> Iterator[Line]:
     for evidence in finding.evidence[:most]:
         yield Line(indent + "  ", evidence, style="dim")
     if most is not None and len(finding.evidence) > most:

@@ -141,3 +141,13 @@ def test_a_prebuilt_framework_makes_an_unfit_toolkit_a_warning(options, status):
     )
     assert found.status == status
     assert ("matters only if you compile CUDA code" in found.summary) == (status == "warn")
+
+
+@pytest.mark.parametrize("distro", [["ubuntu"], ["debian"]])
+def test_a_driver_upgrade_stops_at_the_cards_last_branch(distro):
+    host = Host(distro_ids=distro, distro_version="12", glibc="2.36")
+    (found,) = problems(
+        toolkit("11.8"), compiler=gcc("11.1"), driver=facts.driver("384.130", "9.0", 35), host=host
+    )
+    assert "driver 470, the last for this GPU" in facts.remedy(found)
+    assert "cuda-drivers" not in facts.remedy(found)

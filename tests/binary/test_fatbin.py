@@ -1,15 +1,13 @@
 """GPU targets, against cuobjdump and the flags that nvcc was given."""
 
-import importlib.util
 import os
-from pathlib import Path
 
 import pytest
 
 from envcheck.binary.describe import describe, describe_span
 from envcheck.binary.span import open_span
 from support.binaries import cuobjdump_targets, gencode, nvcc, output
-from support.tools import lacking, subject, tool
+from support.tools import subject, tool
 
 
 def targets(path):
@@ -28,8 +26,8 @@ def test_real_kaldi_agrees_with_cuobjdump(package):
 
 
 def test_real_cupy_agrees_with_cuobjdump():
-    spec = importlib.util.find_spec("cupy") or lacking("CuPy is not installed")
-    files = list(Path(spec.origin).parent.rglob("*.so"))
+    (cupy,) = subject("cupy").glob("lib/*/site-packages/cupy")
+    files = list(cupy.rglob("*.so"))
     found = {path: targets(path) for path in files}
     assert found == {path: cuobjdump_targets(path) for path in files}
     assert any(sass for sass, _ in found.values())

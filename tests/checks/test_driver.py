@@ -71,6 +71,13 @@ def test_each_scenario_gives_its_one_cause(envcheck, name):
         (["ecc_corrected = 900", "ecc_uncorrected_lifetime = 3"], []),
         (["ecc_uncorrected = 1"], [("warn", "gpu-ecc-error")]),
         (["retired_pending = 1"], [("fail", "gpu-ecc-error")]),
+        (["clock_reasons = 0x20"], [("warn", "gpu-overheating")]),
+        (["clock_reasons = 0x24"], []),
+        (["clock_reasons = 0x24", "temperature = 80"], [("warn", "gpu-overheating")]),
+        (["recovery_action = 2"], [("fail", "gpu-needs-recovery")]),
+        (["recovery_action = 3"], [("warn", "gpu-needs-recovery")]),
+        (["fail.nvmlInit = 3", "memory_used_mib = 80500"], [("warn", "gpu-out-of-memory")]),
+        (["fail.nvmlDeviceGetHandleByIndex = 4"], []),
         (["pcie_width = 4"], []),
         (["pcie_width = 4", "utilization = 90"], [("warn", "gpu-link-degraded")]),
     ],
@@ -174,3 +181,42 @@ def test_nvidias_real_stubs_are_named_and_their_banner_stays_out_of_the_json(env
     result = envcheck(*DRIVER, env={"LD_LIBRARY_PATH": f"{stubs}:/opt/other"})
     assert result.problems == [("fail", "stub-libcuda")]
     assert "export LD_LIBRARY_PATH=/opt/other" in fix_text(result.finding("driver.loaded"))
+
+
+def test_a_mig_cards_memory_fault_is_one_failure_and_stops_work_on_every_instance(
+    envcheck, scenario
+):
+    result = envcheck(*DRIVER, gpu=scenario("remap_pending = 1", base="mig"))
+    assert result.problems == [("fail", "gpu-ecc-error")]
+    assert {finding["status"] for finding in result.findings("gpu.context")} == {"skip"}
+
+
+def test_a_card_that_hangs_before_it_says_who_it_is_is_still_the_users(envcheck, scenario):
+    gpu = scenario("gpu_count = 2", "gpu1.fail.nvmlDeviceGetUUID = hang")
+    for visible, problems in [("1", [("fail", "driver-hung")]), ("0", [])]:
+        env = {"CUDA_VISIBLE_DEVICES": visible}
+        assert envcheck(*DRIVER, "--timeout", "4", gpu=gpu, env=env).problems == problems
+
+
+def test_a_name_that_is_no_text_loses_nothing(envcheck, tmp_path):
+    (tmp_path / "wsl").write_bytes(b"include = healthy\nname = \xf8\x95\n")
+    result = envcheck(*DRIVER, gpu=tmp_path / "wsl")
+    assert (result.problems, result.finding("gpu.context")["status"]) == ([], "pass")
+
+
+@pytest.mark.parametrize(("graphics", "status"), [("4100001:6", "pass"), ("n/a", "skip")])
+def test_a_desktops_compute_context_is_no_job(envcheck, scenario, graphics, status):
+    gpu = scenario("compute_processes = 4100001:6", f"graphics_processes = {graphics}")
+    assert envcheck(*DRIVER, gpu=gpu).finding("gpu.context")["status"] == status
+
+
+@pytest.mark.parametrize(("held", "problems"), [(30, []), (5000, [("warn", "gpu-busy-exclusive")])])
+def test_an_mps_pipe_counts_only_beside_something_like_a_server(
+    envcheck, scenario, tmp_path, held, problems
+):
+    (tmp_path / "control").touch()
+    gpu = scenario("compute_mode = 3", f"compute_processes = 4100001:{held}")
+    options = ("--only", "gpu.compute-mode")
+    assert (
+        envcheck(*options, gpu=gpu, env={"CUDA_MPS_PIPE_DIRECTORY": tmp_path}).problems == problems
+    )

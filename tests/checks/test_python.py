@@ -1,14 +1,11 @@
 """Python environments: each fault beside a healthy twin."""
 
-import importlib.util
-import sys
-
 import pytest
 
 from support.binaries import gencode, library, nvcc
 from support.command import fix_text
 from support.environments import Environment
-from support.tools import lacking, script, subject, tool
+from support.tools import script, subject, tool
 
 NO_IMAGE = [("fail", "no-kernel-image")]
 
@@ -106,9 +103,7 @@ def test_two_cupy_builds(check, env):
 
 
 def test_real_cupy(envcheck, scenario):
-    if not importlib.util.find_spec("cupy"):
-        lacking("CuPy is not installed")
-    options = ("--only", "python.cupy", "--python", sys.executable)
+    options = ("--only", "python.cupy", "--python", subject("cupy") / "bin/python")
     assert "natively" in envcheck(*options, gpu="healthy").finding("python.cupy")["summary"]
     result = envcheck(*options, gpu="v100")
     assert result.problems == NO_IMAGE

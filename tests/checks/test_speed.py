@@ -61,6 +61,7 @@ def test_the_screen_has_a_bar_chart(bench):
         ({"fault": "wrong"}, [("fail", "gpu-wrong-result")]),
         ({"fault": "writes nothing", "fault_from": 256}, [("fail", "gpu-wrong-result")]),
         ({"fault": "tf32"}, []),
+        ({"fault": "killed"}, [("fail", "host-out-of-memory")]),
         ({"fault": "out of memory"}, [("warn", "gpu-out-of-memory")]),
         ({"fault": "out of memory", "fault_from": 1024}, []),
         ({"free": 1 << 18}, [("warn", "gpu-out-of-memory")]),
@@ -128,3 +129,8 @@ def test_the_thresholds(ratio, statuses):
     driver = Driver(Library(), Library(gpu_count=1), gpus=[Gpu("GPU 0", 0)])
     found = facts.problems("speed", speed=speed, driver=driver)
     assert [finding.status for finding in found] == statuses
+
+
+def test_one_stall_does_not_stop_the_sizes_from_growing(bench):
+    (run,) = bench(fault="stalls once", fault_from=128).facts["speed"]["gpus"]
+    assert run["timings"][-1]["n"] >= 512

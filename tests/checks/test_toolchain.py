@@ -228,3 +228,21 @@ def test_a_wheels_toolkit_is_found(envcheck, tmp_path):
     found = {each["nvcc"]: each["found_via"] for each in result.facts["toolkits"]["found"]}
     assert found[str(root / "bin/nvcc")] == ["wheel"]
     assert shutil.which("nvcc") in found
+
+
+def test_quick_sees_an_nvcc_that_only_knows_its_version(envcheck, tmp_path, nvcc):
+    hanging = script(tmp_path / "nvcc", f'[ "$1" = --version ] && exec {nvcc} "$1"; sleep 60')
+    result = envcheck(*BUILD, "--quick", "--timeout", "3", "--nvcc", hanging)
+    assert result.problems == [("fail", "nvcc-broken")]
+
+
+def test_a_bad_flag_in_nvccs_variables(envcheck):
+    result = envcheck(*BUILD, "--quick", env={"NVCC_APPEND_FLAGS": "--bogus"})
+    assert result.problems == [("fail", "kernel-build-failed")]
+
+
+def test_relative_paths_in_flags_are_the_users(envcheck, tmp_path):
+    (tmp_path / "inc").mkdir()
+    (tmp_path / "inc/a.h").touch()
+    assert envcheck(*BUILD, "--quick", "--cxxflags", "-Iinc -include a.h").problems == []
+    assert envcheck(*BUILD, "--quick", "--cxxflags", "-Iinc -include b.h").code == 1

@@ -63,3 +63,10 @@ def test_a_profile_leaves_out_the_other_side(envcheck, tmp_path, profile, left_o
         finding["check"].partition(".")[0] for finding in result.json["findings"]
     }
     assert trace.exists() == (profile == "run")
+
+
+@pytest.mark.parametrize(
+    ("only", "problems"), [("gpu", [("fail", "driver-library-mismatch")]), ("host", [])]
+)
+def test_only_shows_the_fault_that_blocks_it(envcheck, only, problems):
+    assert envcheck("--only", only, gpu="version-mismatch").problems == problems

@@ -49,7 +49,7 @@ def test_a_report_after_a_banner_is_read_and_the_banner_named(envcheck, tmp_path
     banner = "echo 'Welcome {user}'"
     nodes = nodes_that(tmp_path, node1=HEALTHY, node2=f"{banner}; {on_gpu('prohibited')}")
     result = envcheck(*FLEET, *nodes, prefix=cluster("sshd"))
-    assert causes(result) == {"gpu-prohibited": ["node2"]}
+    assert causes(result) == {"gpu-prohibited": ["node2"], "node-prints-extra": ["node2"]}
     assert result.finding("fleet.stray-text")["nodes"] == ["node2"]
     assert result.finding("fleet.stray-text")["summary"].endswith("Welcome {user}")
 

@@ -5,7 +5,7 @@ from envcheck.checks.registry import check
 from envcheck.checks.verdicts import fail, ok, skip, warn
 from envcheck.knowledge import gpus
 from envcheck.knowledge.architectures import Arch
-from envcheck.model.facts.driver import Driver, Gpu, GpuProcess
+from envcheck.model.facts.driver import Context, Driver, Gpu, GpuProcess
 from envcheck.model.findings import Finding
 from envcheck.model.record import Missing, known
 from envcheck.model.words import listed, size
@@ -80,8 +80,9 @@ def compute_mode(gpu: Gpu) -> Finding:
 
 
 @check("gpu.memory", after="gpu.present", side="run", blocks_on=("gpu-out-of-memory",))
-def memory(gpu: Gpu) -> Finding:
+def memory(gpu: Gpu, contexts: list[Context] | None) -> Finding:
     """At least a twentieth of its memory, and 256 MiB, is free; and who holds the rest."""
+    gpu = gpus.with_free_memory(gpu, contexts or [])
     if isinstance(gpu.memory_free, Missing) or isinstance(gpu.memory_total, Missing):
         return skip(f"free memory: {gpu.memory_free}")
     if gpus.is_full(gpu):

@@ -1,22 +1,19 @@
 """The state of the hardware."""
 
 from envcheck.checks.registry import check
-from envcheck.checks.verdicts import fail, ok, skip, warn
+from envcheck.checks.verdicts import fail, finding, ok, skip, warn
 from envcheck.knowledge import gpus
 from envcheck.model.facts.driver import Gpu
-from envcheck.model.findings import Finding
+from envcheck.model.findings import Finding, Status
 from envcheck.model.record import Missing, known
 from envcheck.model.words import counted
-
-# An idle card may narrow its link to save power.
-LOADED_UTILIZATION = 30
 
 
 def judge_heat(gpu: Gpu, degrees: int | None, reasons: int | None, when: str = "") -> Finding:
     limit = known(gpu.slowdown_temperature)
     threshold = f"it slows down from {limit} °C" if limit else "it states no limit of its own"
     at = "" if degrees is None else f" at {degrees} °C"
-    if (reasons or 0) & gpus.THERMAL_SLOWDOWN:
+    if gpus.slows_for_heat(gpu, degrees, reasons):
         return warn("gpu-overheating", f"slowing down for heat{at}{when}", threshold)
     if gpus.is_hot(gpu, degrees, reasons):
         return warn("gpu-overheating", f"hot enough to slow down,{at}{when}", threshold)
@@ -71,12 +68,27 @@ def ecc(gpu: Gpu) -> Finding:
     return ok("no uncorrected memory errors")
 
 
+@check("gpu.recovery", after=("gpu.present", "gpu.ecc"), side="run")
+def recovery(gpu: Gpu) -> Finding:
+    """The driver asks for no reset, reboot or other recovery."""
+    action = gpu.recovery_action
+    if isinstance(action, Missing):
+        return skip(f"recovery action: {action}")
+    if not action:
+        return ok("the driver asks for no recovery")
+    summary = (
+        f"the driver asks for {gpus.RECOVERY_ACTIONS.get(action, f'recovery action {action}')}"
+    )
+    status: Status = "warn" if action in gpus.NOT_FOR_THIS_GPUS_OWN_WORK else "fail"
+    return finding(status, "gpu-needs-recovery", summary)
+
+
 @check("gpu.link", after="gpu.present", side="run")
 def link(gpu: Gpu) -> Finding:
     """Under load, its PCIe link is as wide as the card and slot allow."""
     width, widest = known(gpu.pcie_width), known(gpu.pcie_width_max)
     if not width or not widest or gpu.unified_memory:
         return skip("PCIe width: not supported")
-    if width < widest and (known(gpu.utilization) or 0) < LOADED_UTILIZATION:
+    if width < widest and (known(gpu.utilization) or 0) < gpus.LOADED_UTILIZATION:
         return skip(f"PCIe x{width} of x{widest} while idle, which may only be saving power")
     return judge_link(width, widest)

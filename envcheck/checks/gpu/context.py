@@ -1,14 +1,15 @@
 """Making a context, and what CUDA's errors on a GPU mean."""
 
-from envcheck.checks.driver.faults import STOPPED
+from envcheck.checks.driver.faults import CUDA_MPS_ERRORS, STOPPED
 from envcheck.checks.registry import check
 from envcheck.checks.verdicts import fail, ok, skip, warn
-from envcheck.knowledge.gpus import is_exclusive
+from envcheck.knowledge.gpus import EXCLUSIVE_PROCESS
 from envcheck.model.facts.driver import Context, Gpu
 from envcheck.model.findings import Finding
 from envcheck.model.record import Missing
 
 OUT_OF_MEMORY, UNAVAILABLE, INVALID_DEVICE, NOT_SUPPORTED = 2, 46, 101, 801
+SIGKILL = 9
 CUDA_CAUSES = {
     34: "stub-libcuda",
     35: "driver-too-old",
@@ -27,6 +28,10 @@ CUDA_CAUSES = {
 def cuda_failure(gpu: Gpu, action: str, error: Missing) -> Finding:
     """The finding for an error from CUDA. `action` reads like "make a context"."""
     summary = f"could not {action}"
+    if error.code == -SIGKILL:
+        return fail(
+            "host-out-of-memory", f"{summary}: it was killed, as for lack of memory", str(error)
+        )
     if error.why in STOPPED:
         cause, verb = STOPPED[error.why]
         return fail(cause, f"{summary}: the driver {verb}", str(error))
@@ -36,8 +41,10 @@ def cuda_failure(gpu: Gpu, action: str, error: Missing) -> Finding:
     if error.code == OUT_OF_MEMORY:
         return warn("gpu-out-of-memory", f"{summary}: too little memory is free", str(error))
     # Drivers before 515 refuse with "invalid device".
-    if error.code in (UNAVAILABLE, INVALID_DEVICE) and is_exclusive(gpu):
+    if error.code in (UNAVAILABLE, INVALID_DEVICE) and gpu.compute_mode == EXCLUSIVE_PROCESS:
         return warn("gpu-busy-exclusive", f"{summary}: it is exclusive and taken", str(error))
+    if error.code in CUDA_MPS_ERRORS:
+        return fail("cuda-init-failed", f"{summary}: CUDA cannot reach the MPS server", str(error))
     if "shared libraries" in error.detail:
         return fail("cuda-library-missing", summary, str(error))
     return fail(CUDA_CAUSES.get(error.code or 0, "cuda-init-failed"), summary, str(error))
@@ -45,7 +52,7 @@ def cuda_failure(gpu: Gpu, action: str, error: Missing) -> Finding:
 
 @check(
     "gpu.context",
-    after=("gpu.present", "gpu.compute-mode", "gpu.memory", "gpu.ecc"),
+    after=("gpu.present", "gpu.compute-mode", "gpu.memory", "gpu.ecc", "gpu.recovery"),
     side="run",
     blocks_on=("gpu-out-of-memory", "gpu-busy-exclusive"),
 )

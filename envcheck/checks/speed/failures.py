@@ -2,7 +2,7 @@
 
 from envcheck.checks.gpu.context import cuda_failure
 from envcheck.checks.verdicts import fail, finding, skip, warn
-from envcheck.knowledge.speed import REDUCED_PRECISION, is_wrong
+from envcheck.knowledge.speed import REDUCED_PRECISION, SMALLEST_FAIR_SIZE, is_wrong
 from envcheck.model.facts.driver import Gpu
 from envcheck.model.facts.speed import GpuSpeed, Speed
 from envcheck.model.findings import Finding
@@ -10,8 +10,6 @@ from envcheck.model.options import Options
 
 CUDA_OUT_OF_MEMORY = 2
 CUBLAS_NO_MEMORY, CUBLAS_WRONG_ARCH, CUBLAS_UNSUPPORTED = (1, 3), 8, 15
-# Below this a product is too small to be fair to any GPU.
-SMALLEST_FAIR_SIZE = 512
 
 
 def setup_failure(speed: Speed, run: GpuSpeed, options: Options) -> Finding:

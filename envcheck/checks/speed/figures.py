@@ -13,6 +13,7 @@ from envcheck.model.findings import Bar, Finding
 from envcheck.model.words import counted
 
 WORTHWHILE = 2.0
+LAUNCH_SECONDS = 0.002
 GIGA = 1e9
 
 
@@ -34,6 +35,11 @@ def measured(gpu: Gpu, speed: Speed, run: GpuSpeed) -> Finding:
     evidence = list(_evidence(gpu, speed, run))
     if gpu.busy:
         return skip(f"inconclusive, since others are computing on it: {summary}", *evidence)
+    size = figures.pairs(speed, run)[-1][1].n
+    # A GPU that needs this long for a small product is slow, and not just waiting on launches.
+    is_slow = min(figures.pairs(speed, run)[-1][1].seconds) > LAUNCH_SECONDS
+    if ratio < WORTHWHILE and size < figures.SMALLEST_FAIR_SIZE and not is_slow:
+        return skip(f"inconclusive, since only n = {size} could be compared: {summary}", *evidence)
     if ratio >= WORTHWHILE:
         verdict = ok(summary, *evidence)
     elif gpu.mig_instance:

@@ -21,6 +21,4 @@ def command(
     """Why did this build or run fail?"""
     with output.progress() as progress:
         report = engine.run(replace(options, logs=logs), progress)
-    # The short screen leaves out a skip's evidence, which here is the log's first error.
-    has_skip = any(finding.status == "skip" and finding.evidence for finding in report.findings)
-    return output._replace(verbose=output.verbose or has_skip).report(report)
+    return output.report(report)

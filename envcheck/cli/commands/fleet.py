@@ -22,7 +22,7 @@ LIVE_ONLY = (
 )
 
 
-@shared_flags("fleet", *CHECK_FLAGS)
+@shared_flags("fleet", *CHECK_FLAGS, formats=("text", "json", "markdown", "prometheus"))
 def command(
     options: Options,
     output: Output,

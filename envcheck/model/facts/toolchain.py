@@ -29,12 +29,14 @@ class Toolkit(Record, frozen=True):
     root: str
     # "--nvcc", "Kaldi", "PATH", a variable's name, "conda", "wheel" or "search".
     found_via: list[str]
-    # Whether nvcc itself confirmed `root`, which it cannot without a host compiler.
+    # False for a wrapper that would not say what is behind it, as without a host compiler.
     root_confirmed: bool = False
     # Such as "13.0.88".
     version: str | Missing = NOT_RECORDED
     # What it lacks to compile anything: "cicc", "cuda_runtime.h", "nvcc.profile".
     missing_parts: list[str] = []
+    # Its words, if it turns down even a dry run, as for a bad flag in NVCC_APPEND_FLAGS.
+    refusal: str | None = None
     # From nvcc --list-gpu-code and crt/host_config.h; empty if it would not say.
     archs: list[int] = []
     max_gcc: int | None = None

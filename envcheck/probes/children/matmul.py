@@ -160,15 +160,15 @@ def climb(device: Cpu | Gpu, request: dict[str, Any]) -> None:
         began = time.monotonic()
         device.load(*(random.standard_normal((n, n), dtype="float32") for _ in range(2)))
         loading = (time.monotonic() - began) / 2  # it grows only fourfold
-        warm_up = _wall_time(device)
-        product = min(warm_up, _wall_time(device)) if warm_up < 0.1 else warm_up
+        # The first is a warm-up, and may stall while cuBLAS loads a kernel for this size.
+        product = min(_wall_time(device), _wall_time(device))
         count = min(math.ceil(BATCH_SECONDS / product), 100)
         seconds = [device.time(count) for _ in range(REPEATS)]
         copying = time.monotonic()
         extras = device.extras()
         # At twice the size, at most eight times as long, and no batches.
-        step = loading + product * (1 + REPEATS) + time.monotonic() - copying
-        in_time = time.monotonic() + 8 * step < deadline
+        step = loading + product * (2 + REPEATS) + time.monotonic() - copying
+        in_time = time.monotonic() + 8 * step < deadline or (n < 512 and product < BATCH_SECONDS)
         stable = n >= STABLE_FROM and min(seconds) > 0.9 * 8 * previous
         if n == SIZES[-1] or stable or not in_time or not fits(2 * n):
             seconds += _sustain(device, product)

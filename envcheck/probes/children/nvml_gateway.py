@@ -9,7 +9,7 @@ import pynvml
 
 from envcheck.probes.children.channel import CallFailed, load, send
 
-FUNCTION_NOT_FOUND, VERSION_MISMATCH, DEPRECATED = 13, 25, 26
+FUNCTION_NOT_FOUND, VERSION_MISMATCH, DEPRECATED, UNKNOWN = 13, 25, 26, 999
 TRY_OLDER = (FUNCTION_NOT_FOUND, VERSION_MISMATCH, DEPRECATED)
 UNKNOWN_SIZE = 2**64 - 1
 announce_calls = True
@@ -29,6 +29,8 @@ def call(name: str, *arguments: Any, gpu: int | None = None) -> Any:
             return function(*arguments)
         except pynvml.NVMLError as error:
             raise CallFailed(name, error.value, _error_text(error)) from None
+        except UnicodeError:  # driver 555 gives WSL a name that is no text
+            raise CallFailed(name, UNKNOWN, "an answer that is not text") from None
         except pynvml.NVMLLibraryMismatchError:
             pass
     raise CallFailed(name, FUNCTION_NOT_FOUND, "Function Not Found")

@@ -44,6 +44,9 @@ def read(index: int) -> None:
         "compute_mode": lambda: gpu.get("ComputeMode"),
         "memory": lambda: _memory(gpu),
         "processes": lambda: _named(gpu, gpu.processes()),
+        "graphics": lambda: [
+            p.pid for p in gpu.get("GraphicsRunningProcesses_v3", "GraphicsRunningProcesses_v2")
+        ],
         "mps_clients": lambda: _mps_clients(gpu),
         "utilization": gpu.utilization,
         "max_clock_mhz": lambda: gpu.get("MaxClockInfo", args=(pynvml.NVML_CLOCK_SM,)),
@@ -90,7 +93,7 @@ def _mps_clients(gpu: Device) -> list[dict[str, Any]]:
 
 def _named(gpu: Device, processes: list[dict[str, Any]]) -> list[dict[str, Any]]:
     for process in processes:
-        with suppress(CallFailed, UnicodeError):
+        with suppress(CallFailed):
             # Some programs put their arguments in their name; those may be private.
             name = call("nvmlSystemGetProcessName", process["pid"], gpu=gpu.index)
             process["name"] = name.partition(" ")[0].rpartition("/")[2]

@@ -14,7 +14,9 @@ from envcheck.probes.session import side_by_side
 
 
 @traits("asking the driver", side="run")
-def probe(options: Options, system: System) -> Driver:
+def probe(options: Options, system: System) -> Driver | Missing:
+    if options.command == "inspect" and options.arch:
+        return Missing("not asked", "--arch names the GPU")
     timeout = options.deadline()
     if options.command == "health" and (pid := stuck_child(min(timeout, 2.0))):
         stuck = Missing("timed out", f"an earlier check's process, {pid}, is stuck in the driver")

@@ -1,24 +1,19 @@
 """One record a GPU, from NVML's and CUDA's answers. Their numberings differ, so never by index."""
 
-import os
 from collections.abc import Iterator
 from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
 from envcheck.knowledge.visibility import picked
-from envcheck.model.facts.driver import Gpu, GpuProcess
+from envcheck.model.facts.driver import Gpu
 from envcheck.model.facts.host import System
 from envcheck.model.record import NOT_SUPPORTED, Missing, known
+from envcheck.probes.driver.sharing import sharing
 from envcheck.probes.driver.survey import Answers, Survey
 
 NVML_NO_PERMISSION = 4
-MPS_SERVER = "nvidia-cuda-mps-server"
-# A desktop keeps a GPU below this. In a container, load may be the only sign of another's job.
-BUSY_UTILIZATION = 30
-# Of the whole card, so its MIG instances share them.
-BOARD_FIELDS = (
+PLAIN_FIELDS = (
     *("temperature", "clock_reasons", "ecc_uncorrected", "retirement_pending", "recovery_action"),
     *("pcie_width", "pcie_width_max"),
 )
@@ -26,10 +21,19 @@ BOARD_FIELDS = (
 
 def join(nvml: Survey, cuda: Survey, system: System) -> list[Gpu]:
     unmatched = dict(sorted(cuda.gpus.items()))
-    gpus: list[Gpu] = []
-    for index, card in sorted(nvml.gpus.items()):
-        devices = {o: unmatched.pop(o) for o in list(unmatched) if _same(card, unmatched[o])}
-        gpus += _records(f"GPU {index}", card, devices, system)
+    cards = dict(sorted(nvml.gpus.items()))
+    matched = {
+        index: {o: unmatched.pop(o) for o in list(unmatched) if _same(card, unmatched[o])}
+        for index, card in cards.items()
+    }
+    # A card that would not even say who it is can be told by elimination.
+    nameless = [i for i, card in cards.items() if not (card.get("uuid") or card.get("pci_bus_id"))]
+    if len(nameless) == len(unmatched) and (
+        len(nameless) == 1 or all(cards[i].error for i in nameless)
+    ):
+        for index, ordinal in zip(nameless, list(unmatched), strict=True):
+            matched[index] = {ordinal: unmatched.pop(ordinal)}
+    gpus = [g for i, card in cards.items() for g in _records(f"GPU {i}", card, matched[i], system)]
     for ordinal, device in unmatched.items():
         label = f"CUDA device {ordinal}" if nvml.gpus else f"GPU {ordinal}"
         gpus.append(_record(label, Answers(), ordinal, device, system))
@@ -70,9 +74,6 @@ def _records(
         part.error = card.error
         part.fields = card.fields | dict.fromkeys(("memory", "processes", "name"), NOT_SUPPORTED)
         part.fields |= instance | {"utilization": NOT_SUPPORTED}
-        if number:  # one fault of the card gives one finding
-            shared = Missing("not asked", f"shown with the first instance of {label}")
-            part.fields |= dict.fromkeys((*BOARD_FIELDS, "remapped_rows"), shared)
         gpu = _record(f"{label} MIG {instance.get('slot', number)}", part, ordinal, device, system)
         selector = instance.get("uuid") or _by_position(ordinal, system)
         yield replace(gpu, mig_instance=True, selector=selector)
@@ -93,14 +94,14 @@ def _record(label: str, card: Answers, ordinal: int | None, device: Answers, sys
     rows = card.get("remapped_rows") or [card["remapped_rows"]] * 4
     # Newer cards give margins in place of some thresholds; those are no temperatures.
     limits = [t for t in (card.get("slowdown_at"), card.get("operating_max")) if t and 50 < t < 150]
-    processes = _processes(card, system)
-    jobs = [process for process in known(processes) or [] if not process.mps_server]
+    others = sharing(card, device, system)
+    denied = ordinal is not None and card.error and card.error.code == NVML_NO_PERMISSION
     uuid = either("uuid", device.get("uuid") and f"GPU-{device['uuid']}")
     return Gpu(
         label=label,
         ordinal=ordinal,
-        fault=card.error or device.error,
-        busy=bool(jobs) or (card.get("utilization") or 0) >= BUSY_UTILIZATION,
+        fault=device.error if denied else card.error or device.error,
+        busy=others.busy,
         selector=None if ordinal is None else card.get("uuid") or _by_position(ordinal, system),
         name=either("name"),
         uuid=uuid,
@@ -109,43 +110,23 @@ def _record(label: str, card: Answers, ordinal: int | None, device: Answers, sys
         multiprocessors=device.get("multiprocessors") or NOT_SUPPORTED,
         max_clock_mhz=either("max_clock_mhz", (device.get("clock_khz") or 0) // 1000 or None),
         compute_mode=either("compute_mode"),
-        mps=bool(device.get("mps") or card.get("mps_clients")) or _mps_runs(processes, system),
+        mps=others.mps,
         mig_enabled=bool(card.get("mig_enabled")),
         unified_memory=unified,
         memory_total=total,
         memory_free=_available_host_memory() if unified and isinstance(free, Missing) else free,
-        processes=processes,
+        processes=others.processes,
         utilization=card["utilization"],
         slowdown_temperature=min(limits) if limits else NOT_SUPPORTED,
         remap_pending=rows[2],
         remap_failed=rows[3],
-        **{field: card[field] for field in BOARD_FIELDS},
+        **{field: card[field] for field in PLAIN_FIELDS},
     )
 
 
 def _by_position(ordinal: int, system: System) -> str:
     entries = system.variables.get("CUDA_VISIBLE_DEVICES", "").split(",")
     return (entries[ordinal].strip() if ordinal < len(entries) else "") or str(ordinal)
-
-
-def _processes(card: Answers, system: System) -> list[GpuProcess] | Missing:
-    if isinstance(card["processes"], Missing):
-        return card["processes"]
-    by_pid = {p["pid"]: p for p in [*card["processes"], *(card.get("mps_clients") or [])]}
-    return [
-        # The pid is the host's, so in a container the name may be a stranger's.
-        replace(p, mps_server=p.name == MPS_SERVER, name=None if system.container else p.name)
-        for p in msgspec.convert(list(by_pid.values()), list[GpuProcess])
-    ]
-
-
-def _mps_runs(processes: list[GpuProcess] | Missing, system: System) -> bool:
-    holders = known(processes) or []
-    if any(process.mps_server for process in holders):
-        return True
-    # In a container the server cannot be named, but its control pipe is mounted.
-    pipes = system.variables.get("CUDA_MPS_PIPE_DIRECTORY", "/tmp/nvidia-mps")
-    return os.path.exists(f"{pipes}/control") and not any(process.name for process in holders)
 
 
 def _available_host_memory() -> int:

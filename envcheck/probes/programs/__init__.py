@@ -30,9 +30,9 @@ def complaints(ran: Ran, most: int = 6) -> list[str]:
     """The first real errors in a failed tool's output, else its last lines."""
     if ran.error is None:
         return []
-    lines = [
-        line.strip()[:400] for line in f"{ran.stderr}\n{ran.stdout}".splitlines() if line.strip()
-    ]
+    lines = list(filter(None, map(str.strip, f"{ran.stderr}\n{ran.stdout}".splitlines())))
+    # What comes before the linker's complaint is a section name, often of hundreds of characters.
+    lines = [line[max(0, line.find("undefined reference")) :][:400] for line in lines]
     errors = [line for line in lines if COMPLAINT.search(line) and "warning" not in line]
     # Of many undefined names, this is the one that people search for.
     errors.sort(key=lambda line: "FstHeader::Write" not in line)

@@ -26,7 +26,8 @@ def probe(options: Options, kaldi: Kaldi | None, python: PythonEnv | None) -> To
         for place, twin in enumerate(found):
             if twin.is_sound and toolkit.is_sound and twin.is_same(toolkit):
                 routes = list(dict.fromkeys([*twin.found_via, *toolkit.found_via]))
-                found[place] = replace(twin, found_via=routes)
+                known_root = twin if twin.root_confirmed else toolkit
+                found[place] = replace(known_root, nvcc=twin.nvcc, found_via=routes)
                 break
         else:
             found.append(toolkit)

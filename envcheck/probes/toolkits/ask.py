@@ -22,13 +22,20 @@ Choice = tuple[str, str]
 
 def ask(nvcc: str, routes: list[str], ccbin: Choice | None, timeout: float) -> Toolkit:
     """`ccbin` is the host compiler that the build names, with who named it."""
-    toolkit = Toolkit(nvcc, _two_up(os.path.realpath(nvcc)), routes)
+    root = os.path.dirname(os.path.dirname(os.path.realpath(nvcc)))
+    toolkit = Toolkit(nvcc, root, routes, os.path.exists(f"{root}/bin/nvcc.profile"))
     if not os.path.lexists(nvcc):
         return replace(toolkit, version=Missing("absent", f"{nvcc} does not exist"))
     plan = ["--dryrun", "-c", "envcheck.cu", *(["-ccbin", ccbin[0]] if ccbin else [])]
     questions = (["--version"], ["--list-gpu-code"], plan)
     said, codes, dry_run = side_by_side([partial(run, [nvcc, *q], timeout) for q in questions])
-    version = _version(said)
+    # Listing targets starts no host compiler, so a hang or crash there is nvcc's own.
+    version = (
+        codes.error
+        if codes.error and codes.error.why in ("timed out", "crashed")
+        else _version(said)
+    )
+    refusal = re.search(r"nvcc fatal *: (?!.*(?:[Hh]ost compiler|output file)).*", dry_run.stderr)
     if isinstance(version, Missing):
         return replace(toolkit, version=version)
     compiler, chosen_by = _host_compiler(ccbin, version)
@@ -36,14 +43,11 @@ def ask(nvcc: str, routes: list[str], ccbin: Choice | None, timeout: float) -> T
         toolkit,
         version=version,
         archs=sorted({int(n) for n in re.findall(r"^sm_(\d{2,3})$", codes.stdout, re.MULTILINE)}),
+        refusal=refusal[0][:300] if refusal else None,
         host_compiler=compiler,
         host_compiler_via=chosen_by,
     )
     return _with_plan(toolkit, dry_run.stderr)
-
-
-def _two_up(path: str) -> str:
-    return os.path.dirname(os.path.dirname(path))
 
 
 def _version(ran: Ran) -> str | Missing:

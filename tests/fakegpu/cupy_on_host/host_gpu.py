@@ -7,7 +7,9 @@ HOST_GPU is JSON: `gflops`, `free` bytes, a `fault`, the size `fault_from` which
 import ctypes
 import json
 import os
+import signal
 import sys
+import time
 import types
 
 import numpy
@@ -93,6 +95,11 @@ class Runtime:
         fault = SETTINGS["fault"] if n >= SETTINGS["fault_from"] else None
         if fault == "out of memory":
             raise sys.modules["cupy"].cuda.memory.OutOfMemoryError(4 * m * n, 0)
+        if fault == "killed":
+            signal.raise_signal(signal.SIGKILL)
+        if fault == "stalls once":
+            SETTINGS["fault"] = None
+            time.sleep(0.5)
         if isinstance(fault, int):
             raise self.real.CUDARuntimeError(fault)
         self.clock += 2 * m * n * k / SETTINGS["gflops"] / 1e9
