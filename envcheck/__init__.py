@@ -14,6 +14,6 @@ else:
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'envcheck' has no attribute {name!r}")
-        from envcheck import api
+        import importlib
 
-        return getattr(api, name)
+        return getattr(importlib.import_module("envcheck.api"), name)

@@ -1,15 +1,26 @@
 """The command line: parse, call, print."""
 
+import gc
+import os
 import sys
 
 
 def main() -> None:
+    is_health = sys.argv[1:2] == ["health"]
     if sys.platform != "linux":
         print(f"envcheck runs on Linux and WSL2, not on {sys.platform}.", file=sys.stderr)
-        sys.exit(1 if sys.argv[1:2] == ["health"] else 2)
+        sys.exit(1 if is_health else 2)
+    # Most of a short run is importing, which makes many objects and no garbage.
+    gc.set_threshold(50_000)
     try:
         from envcheck.cli.app import run
 
-        sys.exit(run(sys.argv[1:]))
+        status = run(sys.argv[1:])
     except KeyboardInterrupt:  # while still importing
-        sys.exit(1 if sys.argv[1:2] == ["health"] else 130)
+        status = 1 if is_health else 130
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            continue
+    os._exit(status)  # all is written and cleaned up, and tearing the modules down takes a while

@@ -46,6 +46,9 @@ class _Scheduler:
     def schedule(self, name: str) -> None:
         if name == "options" or name in self.tasks or name in self.deferred:
             return
+        if name == "recipe" and not self.options.recipe:  # spares `health` a slow import
+            self.tasks[name] = Task(lambda: Missing("absent", "none was named with --recipe DIR"))
+            return
         probe = importlib.import_module(f"envcheck.probes.{name}").probe
         traits = TRAITS.get(probe, Traits())
         if reason := self.left_out(traits):

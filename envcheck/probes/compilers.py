@@ -52,7 +52,17 @@ def _cxx(options: Options, kaldi: Kaldi | None) -> Compiler:
 
 def _describe(compiler: Compiler, timeout: float) -> Compiler:
     compiler = replace(compiler, path=shutil.which(compiler_itself(compiler.command)))
-    preprocess = ["-x", "c++", "-dM", "-E", "-include", "cstdlib", os.devnull]
+    preprocess = [
+        "-x",
+        "c++",
+        "-dM",
+        "-E",
+        "-include",
+        "climits",
+        "-include",
+        "cstddef",
+        os.devnull,
+    ]
     ran = run([*compiler.command, *compiler.flags, *preprocess], timeout)
     macros = dict(re.findall(r"^#define (_\w+) (.*)$", ran.stdout, re.MULTILINE))
     if ran.error and ran.error.why != "error":

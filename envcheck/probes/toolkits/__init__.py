@@ -1,5 +1,6 @@
 """Every CUDA toolkit, and which one a build will use."""
 
+import os
 from functools import partial
 
 from msgspec.structs import replace
@@ -19,8 +20,20 @@ from envcheck.probes.toolkits.ask import ask
 def probe(options: Options, kaldi: Kaldi | None, python: PythonEnv | None) -> Toolkits:
     named = named_compiler(options, kaldi)
     ccbin = (compiler_itself(named[0]), named[1]) if named else None
-    candidates = search.candidates(options, kaldi, python).items()
-    answers = side_by_side([partial(ask, *each, ccbin, options.deadline()) for each in candidates])
+    candidates = search.candidates(options, kaldi, python)
+
+    def ask_all(paths: list[str]) -> dict[str, Toolkit]:
+        calls = [partial(ask, path, candidates[path], ccbin, options.deadline()) for path in paths]
+        return dict(zip(paths, side_by_side(calls), strict=True))
+
+    # The search mostly finds the very nvcc behind a wrapper on PATH, which need not be asked twice.
+    behind = {path for path in candidates if candidates[path] == ["search"]}
+    asked = ask_all([path for path in candidates if path not in behind])
+    sound = {
+        f"{each.root}/bin/nvcc" for each in asked.values() if each.is_sound and each.root_confirmed
+    }
+    asked |= ask_all([path for path in behind if os.path.realpath(path) not in sound])
+    answers = [asked[path] for path in candidates if path in asked]
     found: list[Toolkit] = []
     for toolkit in answers:
         for place, twin in enumerate(found):
