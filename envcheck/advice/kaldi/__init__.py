@@ -27,7 +27,7 @@ def fixes(finding: Finding, case: Case) -> list[Fix]:
     if finding.check in ("kaldi.libraries", "kaldi.openfst"):
         return _libraries(finding, case, kaldi, build)
     if kaldi.is_installed:
-        return _installed(finding, kaldi)
+        return _in_conda(finding, kaldi) or _reinstall(finding, case)
     if finding.cause in _NEEDS_OTHER_CUDA:
         return _configure(case, use_cuda=True)
     if _must_configure(case, kaldi, build, finding):
@@ -102,7 +102,15 @@ def _conda(kaldi: Kaldi, text: str, *arguments: str) -> Fix:
     )
 
 
-def _installed(finding: Finding, kaldi: Kaldi) -> list[Fix]:
+def _reinstall(finding: Finding, case: Case) -> list[Fix]:
+    if finding.cause not in _NEEDS_OTHER_CUDA:
+        return [Fix("Install it again.")]
+    gpus = listed(case.facts.targets.archs) if case.facts.targets else "the cluster's GPUs"
+    text = f"Install a Kaldi built for {gpus}, with a CUDA that the driver runs."
+    return [Fix(f"{text} For the commands, give --kaldi a source tree.")]
+
+
+def _in_conda(finding: Finding, kaldi: Kaldi) -> list[Fix]:
     if kaldi.layout != "conda":
         return []
     if finding.cause == "kaldi-cuda-not-compiled":

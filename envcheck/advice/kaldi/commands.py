@@ -149,6 +149,9 @@ def _cmake(case: Case, kaldi: Kaldi, cuda_root: str | None, cxx: str | None) -> 
     }
     if case.facts.targets:
         settings["CUDA_NVCC_FLAGS"] = _gencode(case.facts.targets.archs).replace(" ", ";")
+        # The first serves FindCUDA, and this one a build with CUDA as a language of CMake's.
+        archs = (arch.partition("_")[2] for arch in case.facts.targets.archs)
+        settings["CMAKE_CUDA_ARCHITECTURES"] = ";".join(archs)
     definitions = [_with_home(f"-D{name}={value}") for name, value in settings.items() if value]
     forget = ["-U", "CUDA*"] if cuda_root else []
     configure = ["cmake", *forget, *definitions, kaldi.build_dir]

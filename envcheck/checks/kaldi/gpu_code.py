@@ -29,8 +29,10 @@ def cuda(
         return skip("configured for ROCm, which envcheck does not check")
     if library and kaldi_build.selects_gpu:
         return ok("built with CUDA", f"{library.path} defines CuDevice::SelectGpuId")
+    unknown = "neither a kaldi-cudamatrix library nor a GPU program shows whether it has CUDA"
     if settings and (settings.cuda or not (settings.finished or library)):
-        return None  # the build is what lags, and kaldi.built or kaldi.fresh says so
+        # Otherwise the build is what lags, and kaldi.built or kaldi.fresh says so.
+        return skip(unknown) if library is None and kaldi_build.programs else None
     if settings:
         opt_in = kaldi.script is not None and kaldi.script.cuda_opt_in
         forgot = opt_in and "--use-cuda=yes" not in (kaldi.configure_line or "")
@@ -39,7 +41,7 @@ def cuda(
     elif library:
         state, evidence = "built", f"{library.path} has no CuDevice::SelectGpuId"
     else:
-        return skip("there is no kaldi-cudamatrix library to show whether it has CUDA")
+        return skip(unknown)
     if targets:
         unused = listed(targets.archs) if targets.named else "this machine's GPU"
         summary = f"{state} for the CPU alone, so it cannot use {unused}"

@@ -95,7 +95,8 @@ class Kaldi(Record, frozen=True):
 class KaldiBuild(Record, frozen=True):
     """What the tree's libraries and programs hold."""
 
-    # The library kaldi-cudamatrix, which holds Kaldi's use of the GPU.
+    # The library kaldi-cudamatrix, which holds Kaldi's use of the GPU. Where that is gone, a
+    # program that it was linked into.
     cudamatrix: Binary | None = None
     # Whether that defines CuDevice::SelectGpuId. Kernels alone do not make a CUDA build.
     selects_gpu: bool = False

@@ -47,7 +47,9 @@ def tree_around(folder: Path) -> Location | None:
 
 
 def program_folders(build_dir: Path) -> list[Path]:
-    return [*matching(build_dir, "*bin/"), *matching(build_dir, "src/*bin/")]
+    folders = [*matching(build_dir, "*bin/"), *matching(build_dir, "src/*bin/")]
+    # CMake can be told to put everything at the top.
+    return [*folders, build_dir] if os.path.isfile(build_dir / "CMakeCache.txt") else folders
 
 
 def _is_source_tree(root: Path) -> bool:

@@ -46,7 +46,7 @@ def read_kaldi_mk(path: Path) -> Configured:
     _, _, appended = text.partition("# Environment configuration")
     settings = Settings(
         path=str(path),
-        finished=bool(flags),
+        finished=bool(flags) or cuda,  # configure comes to CUDA last
         configure_version=int(version[0]) if version else None,
         cxx=" ".join(cxx),
         cuda=cuda,

@@ -12,7 +12,10 @@ from envcheck.probes import traits
 from envcheck.probes.kaldi.locate import LANDMARKS
 from envcheck.probes.kaldi_build import contents, files
 
-_GPU_PROGRAMS = ("nnet3-train", "nnet3-chain-train", "nnet3-chain-train2", "nnet3-compute")
+_GPU_PROGRAMS = (
+    *("nnet3-train", "nnet3-chain-train", "nnet3-chain-train2", "nnet3-compute"),
+    "cuda-gpu-available",
+)
 _GPU_OBJECTS = ("cudamatrix/cu-matrix.o", "cudamatrix/cu-vector.o")
 
 
@@ -28,13 +31,17 @@ def probe(kaldi: Kaldi, recipe: Recipe | None) -> KaldiBuild:
     # A library loads with the search path of its program, so it is tried alone only without one.
     cudamatrix = describe(str(library), None if binaries else trial) if library else None
     binaries += [cudamatrix] if cudamatrix else []
+    gpu_programs = [path for path in programs if path.name in _GPU_PROGRAMS]
+    # People delete a static build's archives to save space, and its programs hold the same code.
+    if library is None and (library := next(filter(contents.shows_build, gpu_programs), None)):
+        cudamatrix = described[library]
 
     kernels, kaldi_mk = build_dir / "cudamatrix/cu-kernels.o", build_dir / "kaldi.mk"
     dated = [build_dir / "cudamatrix/cu-device.o", kernels]
     dated += (path for path in programs if path.name == "cuda-compiled")
     older, newer = files.by_age(dated, kaldi_mk)
     suspects, _ = files.by_age([build_dir / name for name in _GPU_OBJECTS], kaldi_mk)
-    suspects += (path for path in programs if path.name in _GPU_PROGRAMS)
+    suspects += gpu_programs
     return KaldiBuild(
         cudamatrix=cudamatrix,
         selects_gpu=library is not None and contents.selects_gpu(library),
@@ -56,7 +63,8 @@ def _is_kaldis(kaldi: Kaldi, path: Path, binary: Binary | None) -> bool:
     if binary is None:
         return False
     # An install prefix holds other packages' programs too.
-    return not kaldi.is_installed or any(name.startswith("libkaldi") for name in binary.needed)
+    linked = any(name.startswith("libkaldi") for name in binary.needed)
+    return not kaldi.is_installed or linked or path.name in _GPU_PROGRAMS
 
 
 def _faults(binary: Binary) -> frozenset[tuple[str, str]]:

@@ -22,3 +22,8 @@ def is_cpu_only(path: Path) -> bool:
         names = Elf(span).symbol_names()
         return b"N5kaldi" in names and b"8CuDevice" not in names
     return False
+
+
+def shows_build(program: Path) -> bool:
+    """Whether a GPU program tells by itself if it has CUDA. One that imports CuDevice does not."""
+    return selects_gpu(program) or is_cpu_only(program)

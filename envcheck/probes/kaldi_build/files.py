@@ -21,7 +21,7 @@ def programs(build_dir: Path) -> list[Path]:
 
 def cudamatrix(build_dir: Path) -> Path | None:
     """A shared build makes an archive first, and a static one may follow it: the newest counts."""
-    folders = ("cudamatrix", "src/cudamatrix", "lib", "lib64")
+    folders = ("cudamatrix", "src/cudamatrix", "lib", "lib64", "src", ".")
     names = ("libkaldi-cudamatrix.so", "kaldi-cudamatrix.a", "libkaldi-cudamatrix.a")
     paths = (build_dir / folder / name for name in names for folder in folders)
     return max(filter(os.path.isfile, paths), key=os.path.getmtime, default=None)

@@ -215,3 +215,32 @@ def test_a_tree_older_than_the_gpu_is_to_be_updated(tmp_path, envcheck):
         "check", "--quick", "--only", "kaldi", "--kaldi", tree.root, "--arch", "sm_90"
     )
     assert "stops at CUDA 9, which lacks sm_90" in fix_text(result.finding("kaldi.cuda"))
+
+
+def test_programs_speak_for_an_archive_that_was_deleted(tree, check):
+    (tree.build(cuda=True).src / "cudamatrix/kaldi-cudamatrix.a").unlink()
+    assert check().finding("kaldi.cuda")["status"] == "pass"
+    shutil.copy(compiled("program.cc"), tree.src / "nnet3bin/nnet3-train")
+    assert check().problems == STALE
+    (tree.src / "nnet3bin/nnet3-train").unlink()
+    assert check().finding("kaldi.cuda")["status"] == "skip"
+
+
+@pytest.mark.parametrize("cuda", [True, False])
+def test_a_prefix_of_static_programs(envcheck, tmp_path, cuda):
+    (tmp_path / "bin").mkdir()
+    shutil.copy(compiled("program.cc", *["-DHAVE_CUDA"] * cuda), tmp_path / "bin/nnet3-train")
+    result = envcheck("--quick", "--only", "kaldi", "--kaldi", tmp_path, gpu="healthy")
+    assert result.problems == [("fail", "kaldi-cuda-not-compiled")] * (not cuda)
+    assert cuda or "sm_90" in fix_text(result.finding("kaldi.cuda"))
+
+
+def test_a_cmake_build_with_everything_at_the_top(envcheck, tmp_path):
+    (tmp_path / "CMakeCache.txt").write_text("CMAKE_PROJECT_NAME:STATIC=kaldi\n")
+    options = ("--quick", "--only", "kaldi", "--kaldi", tmp_path)
+    assert envcheck(*options).problems == [("fail", "kaldi-not-built")]
+    shutil.copy(compiled("device.cc", "-shared", "-fPIC"), tmp_path / "libkaldi-cudamatrix.so")
+    shutil.copy(compiled("program.cc"), tmp_path / "copy-feats")
+    assert envcheck(*options).finding("kaldi.built")["status"] == "pass"
+    for_gpu = envcheck(*options, gpu="healthy").finding("kaldi.cuda")
+    assert "-DCMAKE_CUDA_ARCHITECTURES=90" in fix_text(for_gpu)
