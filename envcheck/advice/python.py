@@ -28,7 +28,9 @@ def fixes(finding: Finding, case: Case) -> list[Fix]:
     if framework is None or finding.cause == "file-corrupt":
         return []
     if finding.check == "python.extensions":
-        return [_matching_toolkit(framework, case)]
+        return _matching_toolkit(framework, case)
+    if finding.cause == "driver-too-old" and (branch := _planned_driver(framework, case)):
+        return [packages.install_driver(case, branch)]
     if framework.from_conda and finding.cause != "package-conflict":
         return _with_conda(framework, case)
     if finding.check == "python.companions":
@@ -38,6 +40,14 @@ def fixes(finding: Finding, case: Case) -> list[Fix]:
 
 def _pip(python: PythonEnv, verb: str, *arguments: str) -> list[str]:
     return packages.pip(python.executable, python.has_pip, verb, *arguments)
+
+
+def _planned_driver(framework: Framework, case: Case) -> int | None:
+    """The upgrade that the toolkit's fix asks for, if that mends this framework too."""
+    advised = any(each.check == "toolkit.driver" and each.is_problem for each in case.findings)
+    if advised and (plan := case.plan) and plan.cuda[0] >= release(framework.cuda or "")[0]:
+        return plan.driver
+    return None
 
 
 def _machine(case: Case) -> tuple[list[int], Version]:
@@ -63,7 +73,8 @@ def _another_build(framework: Framework, python: PythonEnv, case: Case) -> list[
     elif framework.name == "TensorFlow" and framework.build != "cuda":
         install = ["tensorflow[and-cuda]"]
     if not install:
-        return []
+        text = f"Install a release of {framework.name} whose CUDA suits this driver and GPU."
+        return [Fix(text)]
     steps = [_pip(python, "uninstall", *remove)] if remove else []
     text = f"Install the build of {framework.name} that suits this driver and GPU."
     return [Fix(text, command(*steps, _pip(python, "install", *install)))]
@@ -104,13 +115,14 @@ def _match_companions(framework: Framework, python: PythonEnv) -> Fix:
     return Fix(text, command(_pip(python, "uninstall", *names), install))
 
 
-def _matching_toolkit(torch: Framework, case: Case) -> Fix:
+def _matching_toolkit(torch: Framework, case: Case) -> list[Fix]:
     wanted = release(torch.cuda or "")
     for toolkit in case.facts.toolkits.found if case.facts.toolkits else ():
         if release(known(toolkit.version) or "")[0] == wanted[0]:
             text = f"Point PyTorch at the CUDA {toolkit.version} toolkit that is installed."
-            return Fix(text, command(export("CUDA_HOME", toolkit.root)))
-    return Fix(f"Install the CUDA {torch.cuda} toolkit, and set CUDA_HOME to it.")
+            return [Fix(text, command(export("CUDA_HOME", toolkit.root)))]
+    install, root = packages.install_toolkit(case, wanted)
+    return [install, Fix("Point PyTorch at it.", command(export("CUDA_HOME", root)))]
 
 
 def _unshadow(case: Case) -> list[Fix]:

@@ -179,3 +179,29 @@ def test_what_is_no_python_is_a_wrong_call(envcheck, tmp_path, name):
     result = envcheck("--only", "python", "--python", tmp_path / name)
     assert result.code == 2
     assert f"--python {tmp_path / name}: " in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("distribution", "version", "problems"),
+    [
+        ("torch", "2.9.0+cpu", [("warn", "framework-cpu-only")]),
+        ("torch", "2.9.0+cu130", []),
+        ("tensorflow-cpu", "2.20.0", [("warn", "framework-cpu-only")]),
+        ("tensorflow", "2.20.0", []),
+    ],
+)
+def test_a_build_that_only_its_name_tells(check, env, distribution, version, problems):
+    env.install(distribution, version)
+    assert check().problems == problems
+
+
+def test_an_old_driver_gets_one_remedy(check, env):
+    env.torch("13.0")
+    result = check("--quick", "--only", "toolkit", "--only", "compiler", gpu="old-driver")
+    assert result.finding("python.frameworks")["fix"] == result.finding("toolkit.driver")["fix"]
+
+
+def test_no_toolkit_is_advised_for_a_pytorch_that_must_go(check, env, kernels):
+    env.torch("11.8", kernels)
+    assert "CUDA_HOME=" in fix_text(check().finding("python.extensions"))
+    assert check("--arch", "sm_120").problems == NO_IMAGE

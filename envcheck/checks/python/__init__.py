@@ -83,7 +83,7 @@ def companions(python: PythonEnv) -> Iterator[Finding]:
             yield ok(f"{title(framework)} goes with {names}", subject=framework.name)
 
 
-@check("python.extensions", side="build")
+@check("python.extensions", after="python.frameworks", side="build")
 def extensions(python: PythonEnv, toolkits: Toolkits | None, options: Options) -> Finding | None:
     """nvcc has PyTorch's major version of CUDA, without which PyTorch builds no extension."""
     torch = _installed(python, "PyTorch")

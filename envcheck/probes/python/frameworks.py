@@ -57,14 +57,16 @@ def _torch(installed: Installed) -> Framework | None:
     torch = replace(torch, version=str(values.get("__version__", torch.version)))
     if values.get("hip") or values.get("xpu"):
         return replace(torch, build="other GPU")
-    if not values.get("cuda"):
-        return replace(torch, build="cpu" if "cuda" in values else "unknown")
+    cuda = values.get("cuda", _tagged_cuda(torch.version))
+    if not cuda:
+        is_cpu = "cuda" in values or "+cpu" in torch.version
+        return replace(torch, build="cpu" if is_cpu else "unknown")
     companions = []
     for found in installed.matching("torchvision|torchaudio"):
         own = constants(os.path.join(found.site, found.name, "version.py"))
         version = str(own.get("__version__", found.version))
         companions.append(Companion(found.name, version, _tagged_cuda(version)))
-    return _cuda(replace(torch, companions=companions), values["cuda"])
+    return _cuda(replace(torch, companions=companions), cuda)
 
 
 def _cupy(installed: Installed) -> Framework | None:
@@ -108,7 +110,8 @@ def _tensorflow(installed: Installed) -> Framework | None:
     if values.get("is_rocm_build"):
         return replace(tensorflow, build="other GPU")
     if not values.get("is_cuda_build"):
-        return replace(tensorflow, build="cpu" if "is_cuda_build" in values else "unknown")
+        is_cpu = "is_cuda_build" in values or "-cpu" in tensorflow.distribution
+        return replace(tensorflow, build="cpu" if is_cpu else "unknown")
     version = values.get("cuda_version") or values.get("cuda_version_number")
     code = _listed_code(str(values.get("cuda_compute_capabilities")))
     return _cuda(replace(tensorflow, code=code), version)
