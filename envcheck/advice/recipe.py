@@ -79,7 +79,8 @@ def _cmd(finding: Finding, recipe: Recipe, case: Case) -> list[Fix]:
 def _launcher(finding: Finding, recipe: Recipe, case: Case) -> list[Fix]:
     utils = f"{recipe.kaldi_root}/egs/wsj/s5/utils"
     text = f"Check its spelling, that utils links to {utils}, and that path.sh puts it on PATH."
-    return [Fix(text, command(["ls", "-lL", f"{recipe.path}/utils/run.pl"]))]
+    lost = next(each.program for each in recipe.launchers if each.program and not each.path)
+    return [Fix(text, command(["ls", "-lL", f"{recipe.path}/utils/{PurePath(lost).name}"]))]
 
 
 def _submit(finding: Finding, recipe: Recipe, case: Case) -> list[Fix]:
@@ -134,7 +135,7 @@ def _resources(finding: Finding, recipe: Recipe, case: Case) -> list[Fix]:
         Fix(
             f"Replace {launcher.program}'s built-in configuration with one for this cluster.", write
         ),
-        Fix("That leaves what cmd.sh itself asks for, and a GPU resource that the cluster lacks."),
+        Fix("Then check again: that file cannot drop cmd.sh's own options, or add a GPU resource."),
     ]
 
 

@@ -11,7 +11,8 @@ from envcheck.model.findings import Finding
 from envcheck.model.words import counted
 
 
-@check("recipe.gpu-jobs", after=("recipe.cmd", "driver.loaded"), side="run", headline=True)
+# Not after the driver's checks: `--only recipe` would then fail wherever there is no GPU.
+@check("recipe.gpu-jobs", after="recipe.cmd", side="run", headline=True)
 def gpu_jobs(recipe: Recipe, driver: Driver) -> Finding | None:
     """Under run.pl, the recipe starts no more GPU jobs at once than the GPUs can take."""
     local = {each.variable for each in recipe.launchers if PurePath(each.program).name == "run.pl"}

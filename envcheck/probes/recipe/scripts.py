@@ -6,12 +6,13 @@ from pathlib import Path
 
 from envcheck.model.facts.recipe import Training
 from envcheck.probes.files import text_or_empty
+from envcheck.probes.kaldi.locate import matching
 
 # Lines read in all. A recipe of Kaldi's own has under 10,000.
 MAX_LINES = 50_000
 # Where people start training by hand in a folder that has no run.sh.
-_USUAL_STARTS = tuple(f"local/{kind}/run_tdnn.sh" for kind in ("chain", "chain2", "nnet3"))
-_CALL = re.compile(r"(?:(?:if|then|bash|time) +)?(?:\./)?(local/[\w./-]+\.sh)(?:\s|;|$)")
+_USUAL_STARTS = ("run_*.sh", "local/run_tdnn.sh", "local/*/run_tdnn.sh")
+_CALL = re.compile(r"(?:(?:if|then|bash|time) +)?(?:\./)?((?:local/|run)[\w./-]+\.sh)(?:\s|;|$)")
 _OPTION = re.compile(r"""(?<!\S)--(?:[\w-]+\.){0,3}([\w-]+)[= ]\s*["']?([^\s"';]*)""")
 _ASSIGNMENT = re.compile(r"""(?:export +)?(\w+)=["']?([^\s"';]*)""")
 
@@ -19,7 +20,8 @@ _ASSIGNMENT = re.compile(r"""(?:export +)?(\w+)=["']?([^\s"';]*)""")
 def trainings(folder: Path) -> list[Training]:
     pending: list[tuple[str, dict[str, str]]] = [("run.sh", {})]
     if not text_or_empty(folder / "run.sh"):
-        pending = [(script, {}) for script in _USUAL_STARTS]
+        starts = (path for pattern in _USUAL_STARTS for path in matching(folder, pattern))
+        pending = [(str(path.relative_to(folder)), {}) for path in starts]
     found: list[Training] = []
     seen: set[object] = set()
     budget = iter(range(MAX_LINES))

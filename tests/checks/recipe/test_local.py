@@ -183,3 +183,14 @@ def test_a_submit_program_of_the_sites_own_is_not_second_guessed(tree, check):
     (folder / "my.conf").write_text("command submit\n")
     result = check(folder)
     assert (result.problems, result.finding("recipe.scheduler")["status"]) == ([], "skip")
+
+
+@pytest.mark.parametrize("name", ["run_chain.sh", "local/run_tdnn.sh", "local/chain/run_tdnn.sh"])
+def test_training_that_is_started_without_run_sh(tree, check, name):
+    folder = recipe(tree)
+    script(folder / name, TRAIN.format(5, ""))
+    assert check(folder, gpu="healthy").problems == [("warn", "kaldi-too-many-jobs")]
+    (folder / "run.sh").write_text("echo no training\n")
+    assert check(folder, gpu="healthy").problems == []
+    (folder / "run.sh").write_text(f"./{name}\n")
+    assert check(folder, gpu="healthy").problems == [("warn", "kaldi-too-many-jobs")]
