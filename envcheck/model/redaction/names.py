@@ -34,14 +34,19 @@ _DOMAIN = r"[a-z0-9-]{1,63}(?:\.[a-z0-9-]{1,63}){0,6}"
 _USERS = re.compile(
     # WSL puts the Windows profile on PATH, and its name may hold spaces.
     r"[/\\](?-i:Users)[/\\]([^/\\:\n]{1,64})[/\\]"
-    rf"|/(?:home|users)/({_NAME})",
+    rf"|/(?:home[s0-9]?|users)/({_NAME})",
     re.IGNORECASE,
 )
 _LOGIN = re.compile(rf"(?<![\w.+-])({_NAME})@(?=[a-z])(?-i:({_DOMAIN}))(?![\w@])", re.IGNORECASE)
 # A URL's credentials are hidden apart from its host; `symbol@libfoo.so` is a symbol's version.
 _NO_LOGIN = re.compile(r"://\S+|\bgit@|@lib[\w+-]{1,64}\.so")
+_PROMPT = re.compile(rf"(?<![\w.+-])({_NAME})@({_NAME})(?=:[~/]| ~| [^\s\]]{{1,128}}\][$#])")
 _HOSTS = re.compile(
     r"# Running on ([\w.-]+)"  # the first line of a Kaldi job's log
+    rf"|\b[0-9]{{2}}:[0-9]{{2}}:[0-9]{{2}} ({_NAME}) (?:kernel|[\w.-]{{1,64}}\[[0-9]+\]):"  # syslog
+    rf"|(?<![\w.-])({_NAME}):[0-9]+:[0-9]+ \[[0-9]+\] (?:\S+ )?NCCL"
+    rf"|srun: error: ({_NAME}): task|slurmstepd-({_NAME}):|(?:JOB|STEP) [\w.]+ ON ({_NAME}) CANC"
+    rf"|(?:on this host \(|information for host: |\bhostname: |\bhost {{2,}}: )({_NAME})"
     r"|\b(ip(?:-[0-9]{1,3}){4})\b"
 )
 # Where a path can begin: not inside another one, but straight after a flag such as -I.
@@ -54,6 +59,9 @@ def find(texts: list[str], facts: Facts, identity: Identity) -> Iterator[Private
     for text in texts:
         users += (name for match in _USERS.findall(text) for name in match if name)
         hosts += (name for match in _HOSTS.findall(text) for name in match if name)
+        for user, host in _PROMPT.findall(_NO_LOGIN.sub("", text)):
+            users.append(user)
+            hosts.append(host)
         for user, host in _LOGIN.findall(_NO_LOGIN.sub("", text)):
             if user.endswith(".q"):  # a Grid Engine queue on a host
                 hosts.append(host)

@@ -11,7 +11,7 @@ from envcheck.model.redaction.private import WORD_END, Private
 _URL_CREDENTIALS = re.compile(r"://((?:[^\s/]{1,512}|[^\s/:]{1,128}:(?![0-9]+/)[^\s@]{1,256}))@")
 _SECRET_NAME = (
     r"(?:token|secret|passw(?:or)?d|passphrase|credentials?|signature|(?<![a-z])(?:pass|sig|auth)"
-    r"|(?:api|access|private|secret|account|license)[-_]?key|(?<=[_?&])key)"
+    r"|(?:api|access|private|secret|account|license)[-_]?key|(?<=[_?&])key|(?<=_)pwd)"
 )
 _VALUE = r"""(?P<value>(?<=")[^"\n]+(?=")|(?<=')[^'\n]+(?=')|[^\s"'&]+)"""
 _NAMED_SECRETS = [
@@ -20,6 +20,7 @@ _NAMED_SECRETS = [
         rf"""(?P<lead>{_SECRET_NAME}(?:=(?!=)|["']: ?(?=["'])| = (?=["']))\\?["']?)""",
         rf"""(?P<lead>--(?:[a-z]{{1,16}}-)?{_SECRET_NAME} ["']?)(?!-)""",
         r"""(?P<lead>(?:password|[-_]token|api[-_]?key|secret): ["']?)""",
+        r"""\bcurl .{0,200}?(?P<lead>(?<!\S)(?:-u|--user) ["']?)""",
         r"(?P<lead>authorization: (?:basic|token) |bearer )",
     )
 ]
