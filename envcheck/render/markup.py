@@ -9,6 +9,8 @@ _INERT_WORD = re.compile(
     re.IGNORECASE,
 )
 _LONGEST_WORD = 200
+# A phrase in backticks, as envcheck writes commands, is code as it stands.
+_WORD = re.compile(r"(?P<quoted>`[^` ](?:[^`]{0,200}[^` ])?`[.,;:]?)(?![^ ])|[^ ]+")
 
 
 def _fence_for(text: str, least: int) -> str:
@@ -27,11 +29,13 @@ def prose(text: str) -> str:
 
     The result must not start a line, where a plain `-` or `1.` has a meaning too.
     """
-    words = printable(text).split(" ")
-    return " ".join(
-        word if len(word) < _LONGEST_WORD and _INERT_WORD.fullmatch(word) else code(word)
-        for word in words
-    )
+    return _WORD.sub(_inert, printable(text))
+
+
+def _inert(match: re.Match[str]) -> str:
+    word = match[0]
+    is_safe = match["quoted"] or (len(word) < _LONGEST_WORD and _INERT_WORD.fullmatch(word))
+    return word if is_safe else code(word)
 
 
 def block(text: str, language: str) -> str:

@@ -47,7 +47,13 @@ def test_no_text_changes_the_structure_of_markdown(text):
 @given(odd_text)
 def test_prose_reads_as_it_was_written(text):
     (_, inline, _) = PARSER.parse(f"a {prose(text)} z")
-    assert "".join(token.content for token in inline.children) == f"a {printable(text)} z"
+    shown = "".join(token.content for token in inline.children)
+    assert shown.replace("`", "") == f"a {printable(text)} z".replace("`", "")
+
+
+def test_a_phrase_in_backticks_stays_one_span_and_a_lone_backtick_stays_visible():
+    assert prose("Run `envcheck inspect`, or `make`.") == "Run `envcheck inspect`, or `make`."
+    assert prose("reference to `main'") == "reference to `` `main' ``"
 
 
 def test_mentions_links_and_emoji_are_set_as_code():
