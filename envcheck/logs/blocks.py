@@ -15,6 +15,7 @@ _ESCAPES = re.compile(rb"\x1b(?:\[[0-9;?]*[A-Za-z]|\]8;;[^\a\x1b\n]*(?:\a|\x1b\\
 # A colour code as a pager shows it, or as it is left when pasting loses its escape character.
 _PASTED_COLOUR = re.compile(rb"(?:\^\[|\xef\xbf\xbd|\xe2\x90\x9b)?\[(?:[0-9;]{0,12}m|K)")
 _PASTED_RESET = re.compile(rb"\[0{0,2}m(?:[^a-z]|$)")
+_WORD = re.compile(rb"\S+")
 
 
 def _clean(chunk: bytes) -> bytes:
@@ -66,6 +67,10 @@ class Block:
         return start, end
 
     def quotes(self, start: int, end: int) -> list[Quote]:
+        """A word that the span cuts is left out: redaction would not know half a secret."""
+        words = [word.span() for word in _WORD.finditer(self.text, max(0, start - 1), end + 1)]
+        if whole := [span for span in words if start <= span[0] and span[1] <= end]:
+            start, end = whole[0][0], whole[-1][1]
         found = []
         for line in self.text[start:end].split(b"\n"):
             if text := line.decode(errors="replace").strip():

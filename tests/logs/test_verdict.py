@@ -83,3 +83,24 @@ def test_missing_file_in_a_long_log_counts_only_if_something_failed():
     log = "cat: exp/num_jobs: No such file or directory\n" + "step done\n" * 5000
     assert cause_of(log) is None
     assert cause_of(log + "make: *** [all] Error 1\n") == "input-file-missing"
+
+
+def test_a_quote_from_a_long_line_holds_no_half_word():
+    secrets = " https://me:hunter2@example.org" * 40
+    for shift in range(31):
+        (quote,) = diagnosis_of(
+            f"{secrets} {'x' * shift} Disk quota exceeded {'x' * shift} {secrets}"
+        ).excerpt.quotes
+        words = quote.text.split()
+        assert words[0] == words[-1] == "https://me:hunter2@example.org"
+
+
+def test_a_missing_file_named_like_a_kaldi_program_is_no_missing_program():
+    missing = "FileNotFoundError: [Errno 2] No such file or directory: '{}'"
+    assert cause_of(missing.format("/data/train-feats")) == "input-file-missing"
+    assert cause_of(missing.format("/k/src/featbin/shift-feats")) == "kaldi-binary-not-found"
+
+
+@pytest.mark.parametrize("program", ["cmvn-to-nnet", "lattice-union", "show-alignments"])
+def test_a_kaldi_program_is_known_by_its_family_or_its_noun(program):
+    assert diagnosis_of(f"sh: 1: {program}: not found").details == {"program": program}
