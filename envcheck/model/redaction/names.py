@@ -46,7 +46,7 @@ _HOSTS = re.compile(
     rf"|\b[0-9]{{2}}:[0-9]{{2}}:[0-9]{{2}} ({_NAME}) (?:kernel|[\w.-]{{1,64}}\[[0-9]+\]):"  # syslog
     rf"|(?<![\w.-])({_NAME}):[0-9]+:[0-9]+ \[[0-9]+\] (?:\S+ )?NCCL"
     rf"|srun: error: ({_NAME}): task|slurmstepd-({_NAME}):|(?:JOB|STEP) [\w.]+ ON ({_NAME}) CANC"
-    rf"|(?:on this host \(|information for host: |\bhostname: |\bhost {{2,}}: )({_NAME})"
+    rf"|(?:on this host \(|information for host: |[0-9]\] hostname: |\bhost {{2,}}: )({_NAME})"
     r"|\b(ip(?:-[0-9]{1,3}){4})\b"
 )
 # Where a path can begin: not inside another one, but straight after a flag such as -I.
