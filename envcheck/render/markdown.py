@@ -19,6 +19,8 @@ from envcheck.render.wording import measured, notes, noteworthy, title
 COMMENT_LIMIT = 65_536
 # Well under the 4,096 bytes a line that a terminal takes when text is pasted into it.
 _JSON_LINE = 900
+# A cluster's modules make search paths of many kilobytes. The facts hold them whole.
+_LONGEST_CELL = 400
 _LABELS = {"fail": "Failure", "warn": "Warning", "skip": "Note"}
 
 
@@ -47,7 +49,10 @@ def _sections(
         yield "\n".join(f"- {code(f.check)}: {prose(sentence(f))}" for f in ignored)
     if environment:
         yield "### Environment"
-        yield table(("What", "Found"), [(prose(name), prose(value)) for name, value in environment])
+        rows: list[tuple[str, ...]] = [
+            (prose(name), prose(_shortened(value))) for name, value in environment
+        ]
+        yield table(("What", "Found"), rows)
     if speed := measured(report):
         yield f"**Measured:** {prose(speed)}"
     if every_check:
@@ -59,6 +64,10 @@ def _sections(
             "Facts, for <code>envcheck check --from FILE</code>",
             block(_data(replace(report, findings=[f for f in shown if f.is_problem])), "json"),
         )
+
+
+def _shortened(value: str) -> str:
+    return value if len(value) <= _LONGEST_CELL else f"{value[:_LONGEST_CELL]}…"
 
 
 def _problems(problems: list[Finding]) -> Iterator[str]:

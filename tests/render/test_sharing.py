@@ -62,6 +62,13 @@ def test_mentions_links_and_emoji_are_set_as_code():
     assert prose("GPU 0: nvcc 13.0 (sm_90) is fine") == "GPU 0: nvcc 13.0 (sm_90) is fine"
 
 
+def test_a_long_search_path_is_shortened_in_the_table_and_a_usual_one_is_not():
+    usual = ":".join(f"/opt/module{n}/lib" for n in range(12))
+    document = markdown.render(report_of(), [("PATH", usual), ("LD_LIBRARY_PATH", usual * 400)])
+    assert f"| PATH | `{usual}` |" in document
+    assert len(document) < 2000
+
+
 def test_markdown_sheds_detail_to_fit_a_comment():
     passes = [Finding(check="gpu.x", status="pass", summary=f"{n} {'y' * 90}") for n in range(900)]
     report = report_of(failure(evidence=["z" * 200] * 400), *passes)
