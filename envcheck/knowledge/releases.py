@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 
 from envcheck.knowledge.architectures import Arch
-from envcheck.knowledge.versions import Version, numbers, release
+from envcheck.knowledge.versions import Version, release
 
 # "minor": machine code runs, but the toolkit's PTX and its newest calls do not.
 Support = Literal["full", "minor", "none"]
@@ -66,12 +66,6 @@ def oldest_driver(cuda: Version) -> str | None:
     """The oldest driver that runs machine code from this toolkit."""
     row = find_release(cuda)
     return _tables().driver_floors.get(cuda[0]) or (row.driver if row else None)
-
-
-def cuda_of_driver(driver: str) -> Version | None:
-    """The newest CUDA that a driver runs, for when the driver itself cannot be asked."""
-    fitting = [row for row in releases() if numbers(row.driver)[:1] <= numbers(driver)[:1]]
-    return fitting[-1].version if fitting else None
 
 
 def cuda_of_ptx(isa: Version) -> Version | None:

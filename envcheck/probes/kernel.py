@@ -51,7 +51,6 @@ def _pci_gpus(bus: Path) -> list[PciGpu] | Missing:
     return [
         PciGpu(
             device.name,
-            int(text_or_empty(device / "device").strip() or "0", 16),
             os.path.basename(os.readlink(link))
             if os.path.islink(link := device / "driver")
             else None,

@@ -38,36 +38,37 @@ def screen(report: Report, *, verbose: bool = False) -> list[Line]:
     if report.staged:
         lines += [Line("", "A staged example: these facts describe no real machine."), Line("", "")]
     for title, findings in groups.items():
-        status = worst_first(findings)[0].status
-        first, *rest = _group(findings, " " * width, verbose, of_machine)
+        shown = _on_screen(findings, of_machine)
+        status = worst_first(shown)[0].status
+        indent = " " * width
+        body = _every_check(findings, indent) if verbose else _summary(shown, status, indent)
+        first, *rest = *body, *_chart([bar for each in findings for bar in each.bars], indent)
         lead = f"{MARKS[status]} {title}".ljust(width)
         lines += [first._replace(lead=lead, lead_style=f"bold {STYLES[status]}"), *rest]
     return [*lines, Line("", ""), *_closing(report)]
 
 
-def _group(findings: list[Finding], indent: str, verbose: bool, of_machine: bool) -> Iterator[Line]:
-    if verbose:
-        for finding in findings:
-            text = f"{MARKS[finding.status]} {finding.check}: {_sentence(finding)}"
-            yield Line(indent, text, style=STYLES[finding.status])
-            yield from details(finding, indent + "  ", most=None)
-    else:
-        shown = _on_screen(findings, of_machine)
-        explained: list[list[Fix]] = []
-        for finding in shown:
-            text = _sentence(finding)
-            if finding.blocked_by:
-                text = f"not checked until {finding.blocked_by} passes"
-            yield Line(
-                indent, text, style="" if finding.status == "pass" else STYLES[finding.status]
-            )
-            if finding.is_problem or finding.area == "log":
-                told = replace(finding, fix=[]) if finding.fix in explained else finding
-                yield from details(
-                    told, indent, most=None if finding.area == "log" else EVIDENCE_SHOWN
-                )
-                explained.append(finding.fix)
-    yield from _chart([bar for finding in findings for bar in finding.bars], indent)
+def _every_check(findings: list[Finding], indent: str) -> Iterator[Line]:
+    for finding in findings:
+        text = f"{MARKS[finding.status]} {finding.check}: {_sentence(finding)}"
+        yield Line(indent, text, style=STYLES[finding.status])
+        yield from details(finding, indent + "  ", most=None)
+
+
+def _summary(shown: list[Finding], status: Status, indent: str) -> Iterator[Line]:
+    explained: list[list[Fix]] = []
+    for finding in shown:
+        text = _sentence(finding)
+        if finding.blocked_by:
+            text = f"not checked until {finding.blocked_by} passes"
+        elif finding.status == "skip" != status and not finding.ignored:
+            text = f"skipped: {text}"  # or the heading's mark would seem to cover it
+        yield Line(indent, text, style="" if finding.status == "pass" else STYLES[finding.status])
+        # A log's lines are shown whole, even where no cause explains them.
+        if finding.is_problem or finding.area == "log":
+            told = replace(finding, fix=[]) if finding.fix in explained else finding
+            yield from details(told, indent, None if finding.area == "log" else EVIDENCE_SHOWN)
+            explained.append(finding.fix)
 
 
 def _on_screen(findings: list[Finding], of_machine: bool) -> list[Finding]:
@@ -115,6 +116,8 @@ def _chart(bars: list[Bar], indent: str) -> Iterator[Line]:
 def _closing(report: Report) -> Iterator[Line]:
     problems = [finding for finding in worst_first(report.findings) if finding.is_problem]
     verdict = f"{tally(report)}."
+    if report.exit_code and report.status != "fail":
+        verdict += " No speed was measured."
     if len({heading(finding) for finding in problems}) > 1:
         verdict += f" Start with {heading(problems[0])}."
     if problems and report.options.command in ("check", "bench"):

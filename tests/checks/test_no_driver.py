@@ -96,7 +96,7 @@ def test_reading_the_kernels_files(tmp_path):
         (2, "0x10de", "0x068000"),
         (3, "0x8086", "0x030000"),
     ]:
-        device = {"vendor": vendor, "class": kind, "device": "0x2330"}
+        device = {"vendor": vendor, "class": kind}
         files |= {
             f"sys/bus/pci/devices/0000:0{address}:00.0/{k}": f"{v}\n" for k, v in device.items()
         }
@@ -105,7 +105,7 @@ def test_reading_the_kernels_files(tmp_path):
         (tmp_path / name).write_text(text)
     (tmp_path / "sys/bus/pci/devices/0000:01:00.0/driver").symlink_to("../../drivers/nvidia")
     assert read_kernel(tmp_path, "6.1.0") == Kernel(
-        pci_gpus=[PciGpu("0000:01:00.0", 0x2330, "nvidia")],
+        pci_gpus=[PciGpu("0000:01:00.0", "nvidia")],
         module_version="565.77",
         modules=["nvidia"],
         headers_installed=False,

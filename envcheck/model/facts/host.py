@@ -44,7 +44,6 @@ class Host(Record, frozen=True):
 
 class PciGpu(Record, frozen=True):
     address: str
-    device_id: int = 0
     # The kernel driver that is bound to it: "nvidia", "nouveau", "vfio-pci".
     driver: str | None = None
 
