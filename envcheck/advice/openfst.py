@@ -2,8 +2,11 @@
 
 import posixpath
 
+from msgspec.structs import replace
+
 from envcheck.advice.case import Case
 from envcheck.advice.loader_path import without_folders
+from envcheck.advice.steps import installs
 from envcheck.knowledge.openfst import standards
 from envcheck.model.facts.openfst import OpenFst
 from envcheck.model.facts.toolchain import Compiler
@@ -21,6 +24,9 @@ def fixes(finding: Finding, case: Case) -> list[Fix]:
     if openfst is None or compiler is None:
         return []
     cause, in_tools = finding.cause, _kaldi_tools(case, openfst)
+    if in_tools and case.plan and case.plan.changes_compiler and not case.options.cxx:
+        # Kaldi is about to be configured with another compiler, and OpenFst must match it.
+        compiler = replace(compiler, command=[installs(case, case.plan)[2]])
     if cause == "openfst-missing" and in_tools:
         return [
             Fix(

@@ -44,6 +44,8 @@ class _Planner:
         compilers = facts.compilers or Compilers()
         present = compilers.cuda_host or compilers.cxx
         self.compiler = present if present and not present.error else None
+        if facts.compilers is None:  # not looked at, so no reason to change it
+            self.compiler = Compiler(["g++"], "PATH")
         self.installed_gccs = compilers.installed
         self.archs = [parse_arch(arch) for arch in facts.targets.archs] if facts.targets else []
         driver_cuda = known(facts.driver.cuda_version) if facts.driver else None

@@ -40,8 +40,9 @@ def fixes(finding: Finding, case: Case) -> list[Fix]:
             )
         ]
     if finding.cause in ("driver-too-old", "no-kernel-image", "cupy-broken"):
-        text = "Uninstall this CuPy, then install the one for this GPU and driver."
-        return [Fix(text, _pip(speed, "install", *cupy_requirements(major)))]
+        remove = _pip(speed, "uninstall", *(f"cupy-cuda{each}x" for each in (11, 12, 13)))
+        install = _pip(speed, "install", *cupy_requirements(major))
+        return [Fix("Replace CuPy with the one for this GPU and driver.", f"{remove} && {install}")]
     return []
 
 

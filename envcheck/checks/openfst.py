@@ -81,9 +81,10 @@ def abi(openfst: OpenFst, compilers: Compilers, openfst_proof: OpenFstProof | No
 @check("openfst.version", after="openfst.abi", side="build")
 def version(openfst: OpenFst, openfst_proof: OpenFstProof | None) -> Finding:
     """Its headers and its library are from one release, as far as its symbols show."""
-    if not openfst.libraries or not openfst.libraries[0].abi_symbol:
+    shown = openfst.libraries[0].traits if openfst.libraries else None
+    if shown is None:
         return skip("libfst lacks the symbols that show its release")
-    headers, library = set(openfst.header_traits), set(openfst.libraries[0].traits)
+    headers, library = set(openfst.header_traits), set(shown)
     differences = (headers ^ library) - (
         {"symbol-view"} if openfst.headers_follow_standard else set()
     )

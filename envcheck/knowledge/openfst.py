@@ -33,10 +33,12 @@ def version_of_soname(soname: str | None) -> str | None:
 
 def standards(openfst: OpenFst) -> range:
     """The C++ standards in which code can be built against this install."""
-    library = openfst.libraries[0].traits if openfst.libraries else []
+    library = openfst.libraries[0].traits if openfst.libraries else None
+    if openfst.headers_follow_standard and library is None:
+        return range(11, 20)
     if openfst.headers_follow_standard:
         # SymbolTable's layout changes with C++17, so code must be on the library's side of it.
-        return range(17, 20) if "symbol-view" in library else range(11, 17)
+        return range(17, 20) if "symbol-view" in (library or []) else range(11, 17)
     return range(17 if "symbol-view" in openfst.header_traits else 11, 100)
 
 

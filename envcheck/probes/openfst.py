@@ -125,7 +125,7 @@ def _read_library(path: str) -> FstLibrary:
         soname=soname,
         cxx_abi=abi_of(named(ABI_MARKER)) or abi,
         abi_symbol=named(ABI_MARKER) or None,
-        traits=[trait for trait, holds in shown.items() if holds],
+        traits=[trait for trait, holds in shown.items() if holds] if named(ADD_SYMBOL) else None,
     )
 
 

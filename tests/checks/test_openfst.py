@@ -124,7 +124,7 @@ def test_a_runtime_that_is_too_old(envcheck, quick):
     ],
 )
 def test_a_static_library_is_read_too(envcheck, tmp_path, build, problems):
-    (tmp_path / "include").symlink_to(prefix_of("1.6.1") / "include")
+    (tmp_path / "include").symlink_to(prefix_of("1.7.6") / "include")
     (tmp_path / "lib").mkdir()
     (tmp_path / "util.cc").write_text(
         "#include <string>\nnamespace fst { void ConvertToLegalCSymbol(std::string *) {} }"

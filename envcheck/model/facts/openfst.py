@@ -14,7 +14,8 @@ class FstLibrary(Record, frozen=True):
     cxx_abi: CxxAbi | None = None
     # The mangled name that shows the ABI.
     abi_symbol: str | None = None
-    traits: list[Trait] = []
+    # None where it lacks the symbols that show them.
+    traits: list[Trait] | None = None
 
 
 class Runtime(Record, frozen=True):
