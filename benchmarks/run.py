@@ -58,8 +58,8 @@ def compare(title, ours, theirs, most, most_mb=None, cwd=None, turns=TURNS):
 
 
 def row(title, times, ratio, most, memory, most_mb):
-    limit = f"{most}×" + (f", {most_mb} MB" if most_mb else "")
-    if ratio > most or memory[0] > (most_mb or memory[0]):
+    limit = ", ".join(filter(None, [most and f"{most}×", most_mb and f"{most_mb} MB"]))
+    if ratio > (most or ratio) or memory[0] > (most_mb or memory[0]):
         missed.append(title)
     seconds = " | ".join(
         f"{each:.3f} s, {mb:.0f} MB" for each, mb in zip(times, memory, strict=True)
@@ -67,7 +67,7 @@ def row(title, times, ratio, most, memory, most_mb):
     print(f"| {title} | {seconds} | {ratio:.2f}× | {limit} |", flush=True)
 
 
-def write_log(path, megabytes):
+def write_log(path, megabytes, line="{}\n"):
     """A training log with Kaldi's usual warnings, and the cause on its last line."""
     rng = random.Random(0)
     shapes = [
@@ -83,7 +83,7 @@ def write_log(path, megabytes):
     with path.open("w") as log:
         while log.tell() < megabytes * 1e6:
             lines = (rng.choice(shapes).format(*rng.sample(range(9999), 3)) for _ in range(1000))
-            log.write("\n".join(lines) + "\n")
+            log.write("".join(map(line.format, lines)))
         log.write(
             "RuntimeError: CUDA error: no kernel image is available for execution on the device\n"
         )
@@ -115,10 +115,11 @@ def padded_library(folder, library, size):
 def measure(work):
     kaldi = SUBJECTS / "kaldi-cuda129"
     binaries = [p for p in sorted(kaldi.glob("[bl]i[nb]/*")) if p.is_file() and not p.is_symlink()]
-    (work / "files").write_text("\n".join(map(str, binaries)))
-    dump = f"xargs -n1 {SUBJECTS}/cuobjdump/bin/cuobjdump -lelf <files; true"
+    (work / "files").write_text("".join(f"{path}\n" for path in binaries))
+    dump = f'while read -r f; do {SUBJECTS}/cuobjdump/bin/cuobjdump -lelf "$f"; done <files; true'
     small, large, huge = (write_log(work / f"{mb}.log", mb) for mb in (10, 100, 1000))
-    grep = ["env", "LC_ALL=C", "grep", "-ciE", "error|fatal|failed|not found", large]
+    grep = ["env", "LC_ALL=C", "grep", "-ciE", "error|fatal|failed|not found"]
+    coloured = write_log(work / "coloured.log", 100, "\x1b[1;32m{}\x1b[0m\r\n")
     offline = ["unshare", "--map-root-user", "--net"]  # a peer may call out
     doctor = [*offline, CACHE / "peers/bin/cuda-doctor", "diagnose"]
     inspect = [OURS, "inspect", "--arch", "sm_90"]
@@ -140,7 +141,14 @@ def measure(work):
     compare(
         "`inspect` against `cuobjdump -lelf`", [*inspect, kaldi], ["sh", "-c", dump], 0.5, cwd=work
     )
-    compare("`explain` on 100 MB against `grep`", [OURS, "explain", large], grep, 6, 150)
+    compare("`explain` on 100 MB against `grep`", [OURS, "explain", large], [*grep, large], 6, 150)
+    compare(
+        "The same, in colour and with CRLF",
+        [OURS, "explain", coloured],
+        [*grep, coloured],
+        None,
+        150,
+    )
     compare(
         "`explain` on 100 MB against 10 MB", [OURS, "explain", large], [OURS, "explain", small], 10
     )

@@ -42,6 +42,9 @@ def tally(report: Report) -> str:
     problems = ", ".join(counted(count, noun) for count, noun in counts if count)
     if not problems and report.options.command == "explain":
         return "No known cause"
+    if not problems and report.options.command == "job":
+        unsure = any(f.headline and f.status == "skip" for f in report.findings)
+        return "Cannot tell" if unsure else "No problems found"
     if not problems:
         return "No problems found" if "pass" in statuses else "Nothing could be judged"
     return problems + (" (--strict)" if report.status == "fail" and "fail" not in statuses else "")

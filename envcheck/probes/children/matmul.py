@@ -168,7 +168,9 @@ def climb(device: Cpu | Gpu, request: dict[str, Any]) -> None:
         extras = device.extras()
         # At twice the size, at most eight times as long, and no batches.
         step = loading + product * (2 + REPEATS) + time.monotonic() - copying
-        in_time = time.monotonic() + 8 * step < deadline or (n < 512 and product < BATCH_SECONDS)
+        in_time = time.monotonic() + 8 * step < deadline or (
+            n < 512 and min(seconds) < BATCH_SECONDS
+        )
         stable = n >= STABLE_FROM and min(seconds) > 0.9 * 8 * previous
         if n == SIZES[-1] or stable or not in_time or not fits(2 * n):
             seconds += _sustain(device, product)
