@@ -34,6 +34,8 @@ def fixes(finding: Finding, case: Case) -> list[Fix]:
                 command(["make", "-C", in_tools, JOBS, "openfst", *_variables(compiler)]),
             )
         ]
+    if cause == "file-corrupt" and finding.check == "openfst.proof":  # some other library is
+        return []
     if cause in (*REBUILT, "glibc-too-old") and (in_tools or openfst.source_dir):
         return _rebuild(case, openfst, compiler, in_tools)
     if cause == "cxx-abi-mismatch":

@@ -1,7 +1,6 @@
 """Builds the program from `commands/<name>.py`, importing only the command that runs."""
 
 import importlib
-import importlib.util
 import os
 import signal
 import sys
@@ -48,8 +47,8 @@ def build(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
     )
     app.callback()(_program)
     for name in names:
-        if importlib.util.find_spec(f"envcheck.cli.commands.{name}"):
-            app.command(name)(importlib.import_module(f"envcheck.cli.commands.{name}").command)
+        command = importlib.import_module(f"envcheck.cli.commands.{name}").command
+        app.command(name, short_help=command.__doc__)(command)
     return app
 
 

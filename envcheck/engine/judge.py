@@ -69,11 +69,12 @@ class _Judge:
             for found in findings
             if is_shown(entry, self.options) and entry.side != "both"
         }
+        counted = ("fail", "warn") if self.options.strict else ("fail",)
         shown = [
             self.said_once(found)
             for entry, findings in results
             for found in findings
-            if is_shown(entry, self.options) or (found.is_problem and entry.id in blockers)
+            if is_shown(entry, self.options) or (found.status in counted and entry.id in blockers)
         ]
         # A probe's bug must surface even if every check could do without its fact.
         bugs = ((name, why) for name, why in self.facts.missing.items() if why.why == "bug")

@@ -10,6 +10,13 @@ _ANY_BUILD = (
     (r"(GLIBCXX|CXXABI)_[\d.]+", "libstdcxx-too-old"),
     (r"GLIBC_[\d.]+", "glibc-too-old"),
 )
+LOAD_ERRORS = (
+    *_ANY_BUILD,
+    (r"shared libraries: .*(file too short|invalid ELF header)", "file-corrupt"),
+    (r"shared libraries: libfst", "openfst-missing"),
+    (r"shared libraries: lib(cu|nv)", "cuda-library-missing"),
+    (r"cannot open shared object", "library-missing"),
+)
 KERNEL_ERRORS = (
     *_ANY_BUILD,
     (r"unsupported (GNU|clang) version|libc\+\+ is not supported", "host-compiler-unsupported"),
@@ -33,9 +40,8 @@ KERNEL_ERRORS = (
 )
 OPENFST_ERRORS = (
     (r"DSO missing", "host-compiler-missing"),
-    *_ANY_BUILD,
-    (r"fst/\S+: No such file|fst/\S+ file not found|libfst\S*: cannot open", "openfst-missing"),
-    (r"cannot open shared object", "library-missing"),
+    *LOAD_ERRORS,
+    (r"fst/\S+: No such file|fst/\S+ file not found", "openfst-missing"),
     (
         r"(string_view|shared_mutex)\W.*\bnot\b|named .(string_view|shared_mutex)",
         "cxx-standard-too-old",

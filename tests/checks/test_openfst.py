@@ -50,7 +50,11 @@ PAIRS = [
 def prefix_of(version):
     if version != "debian":
         return subject(f"openfst-{version}")
-    return Path("/usr") if Path("/usr/include/fst").is_dir() else lacking("libfst-dev is missing")
+    return (
+        Path("/usr")
+        if Path("/usr/include/fst/fst.h").exists()
+        else lacking("libfst-dev is missing")
+    )
 
 
 def works_by_hand(folder, prefix, compiler, flags):

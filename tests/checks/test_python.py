@@ -5,6 +5,7 @@ import pytest
 from support.binaries import gencode, library, nvcc
 from support.command import fix_text
 from support.environments import Environment
+from support.toolkits import cuda_13
 from support.tools import script, subject, tool
 
 NO_IMAGE = [("fail", "no-kernel-image")]
@@ -196,6 +197,7 @@ def test_a_build_that_only_its_name_tells(check, env, distribution, version, pro
 
 
 def test_an_old_driver_gets_one_remedy(check, env):
+    cuda_13()
     env.torch("13.0")
     result = check("--quick", "--only", "toolkit", "--only", "compiler", gpu="old-driver")
     assert result.finding("python.frameworks")["fix"] == result.finding("toolkit.driver")["fix"]

@@ -3,12 +3,14 @@
 import os
 import shutil
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
 from support.command import clean_environment, fix_text
 from support.toolkits import cuda_13, edit, linked_copy, posing_as_gcc, remove
-from support.tools import TESTS, script, subject, tool
+from support.tools import TESTS, need_root, script, subject, tool
 
 CHAIN = ("--only", "toolkit", "--only", "compiler", "--only", "proof")
 BUILD = (*CHAIN, "--profile", "build")
@@ -246,3 +248,25 @@ def test_relative_paths_in_flags_are_the_users(envcheck, tmp_path):
     (tmp_path / "inc/a.h").touch()
     assert envcheck(*BUILD, "--quick", "--cxxflags", "-Iinc -include a.h").problems == []
     assert envcheck(*BUILD, "--quick", "--cxxflags", "-Iinc -include b.h").code == 1
+
+
+def test_a_damaged_libstdcxx_is_named_and_envcheck_survives_it(envcheck, tmp_path):
+    (tmp_path / "libstdc++.so.6").write_text("cut short")
+    result = envcheck(*CHAIN, gpu="healthy", env={"LD_LIBRARY_PATH": tmp_path})
+    assert result.problems == [("fail", "file-corrupt")]
+
+
+def test_with_no_toolkit_anywhere(envcheck):
+    need_root()
+    hide = "for d in /usr/local /opt; do mount -t tmpfs none $d; done"
+    if any(
+        sys.executable.startswith(d) or sys.base_prefix.startswith(d)
+        for d in ("/usr/local", "/opt")
+    ):
+        pytest.skip("Python is in a folder that this test hides")
+    if Path("/usr/bin/nvcc").exists():
+        pytest.skip("the distribution's own nvcc cannot be hidden")
+    prefix = [tool("unshare"), "--mount", "sh", "-c", f'{hide}; exec "$@"', "-"]
+    for options, status in [(CHAIN, "warn"), (BUILD, "fail")]:
+        result = envcheck(*options, prefix=prefix, env={"PATH": "/usr/bin:/bin"})
+        assert result.problems == [(status, "nvcc-not-found")]

@@ -3,6 +3,7 @@
 from envcheck.checks.driver.faults import CUDA_MPS_ERRORS, STOPPED
 from envcheck.checks.registry import check
 from envcheck.checks.verdicts import fail, ok, skip, warn
+from envcheck.knowledge.build_errors import LOAD_ERRORS, cause_of
 from envcheck.knowledge.gpus import EXCLUSIVE_PROCESS
 from envcheck.model.facts.driver import Context, Gpu
 from envcheck.model.findings import Finding
@@ -45,8 +46,8 @@ def cuda_failure(gpu: Gpu, action: str, error: Missing) -> Finding:
         return warn("gpu-busy-exclusive", f"{summary}: it is exclusive and taken", str(error))
     if error.code in CUDA_MPS_ERRORS:
         return fail("cuda-init-failed", f"{summary}: CUDA cannot reach the MPS server", str(error))
-    if "shared libraries" in error.detail:
-        return fail("cuda-library-missing", summary, str(error))
+    if error.code is None and (loading := cause_of([error.detail], LOAD_ERRORS)):
+        return fail(loading, summary, str(error))
     return fail(CUDA_CAUSES.get(error.code or 0, "cuda-init-failed"), summary, str(error))
 
 

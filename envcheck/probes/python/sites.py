@@ -82,7 +82,12 @@ def _sites(installation: Installation) -> Iterator[str]:
         yield from _under(prefix, library)
         if venv.get("include-system-site-packages", "true").lower() != "true":
             return
-        prefix = os.path.dirname(venv.get("home", "").rstrip("/"))
+        # `home` can be another venv's bin, whose link leads on to the real installation.
+        home = venv.get("home", "").rstrip("/")
+        real = (
+            os.path.realpath(f"{home}/{library}") if os.path.islink(f"{home}/{library}") else None
+        )
+        prefix = os.path.dirname(os.path.dirname(real) if real else home)
     if not os.environ.get("PYTHONNOUSERSITE"):
         base = os.environ.get("PYTHONUSERBASE") or os.path.expanduser("~/.local")
         yield os.path.join(base, "lib", library, "site-packages")
