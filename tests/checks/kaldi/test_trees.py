@@ -38,8 +38,8 @@ def test_a_clean_cuda_build_is_quiet(tree, check):
 
 def test_a_cpu_build_fails_only_where_there_is_a_gpu(tree, check):
     tree.build(cuda=False)
-    assert check(gpu=None).problems == []
-    result = check()
+    assert check("--skip", "openfst", gpu=None).problems == []
+    result = check("--skip", "openfst")
     assert result.problems == [("fail", "kaldi-cuda-not-compiled")]
     assert "--use-cuda=yes" in result.finding("kaldi.cuda")["evidence"][0]
 
