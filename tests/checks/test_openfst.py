@@ -2,12 +2,11 @@
 
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from support.command import clean_environment, fix_text
-from support.tools import lacking, subject, tool
+from support.tools import subject, system_openfst, tool
 
 ONLY = ("--only", "openfst", "--only", "compiler.cxx")
 PROGRAM = """
@@ -48,13 +47,7 @@ PAIRS = [
 
 
 def prefix_of(version):
-    if version != "debian":
-        return subject(f"openfst-{version}")
-    return (
-        Path("/usr")
-        if Path("/usr/include/fst/fst.h").exists()
-        else lacking("libfst-dev is missing")
-    )
+    return system_openfst() if version == "debian" else subject(f"openfst-{version}")
 
 
 def works_by_hand(folder, prefix, compiler, flags):

@@ -31,6 +31,13 @@ def subject(name):
     return Path(folder, name)
 
 
+def system_openfst():
+    """The prefix of the distribution's OpenFst."""
+    if not Path("/usr/include/fst/fst.h").exists():
+        lacking("libfst-dev is not installed")
+    return Path("/usr")
+
+
 def need_root():
     if os.geteuid() != 0:
         lacking("needs root")

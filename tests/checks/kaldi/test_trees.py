@@ -7,7 +7,7 @@ import pytest
 
 from support.command import fix_text
 from support.kaldi import Tree, compiled, paste
-from support.tools import subject
+from support.tools import subject, system_openfst
 
 STALE = [("fail", "kaldi-stale-build")]
 
@@ -20,6 +20,7 @@ def tree(tmp_path):
 @pytest.fixture
 def check(envcheck, tree):
     """By default with one sm_90 GPU."""
+    system_openfst()  # the tree's kaldi.mk names it
 
     def run(*arguments, gpu="healthy"):
         return envcheck(
@@ -38,8 +39,8 @@ def test_a_clean_cuda_build_is_quiet(tree, check):
 
 def test_a_cpu_build_fails_only_where_there_is_a_gpu(tree, check):
     tree.build(cuda=False)
-    assert check("--skip", "openfst", gpu=None).problems == []
-    result = check("--skip", "openfst")
+    assert check(gpu=None).problems == []
+    result = check()
     assert result.problems == [("fail", "kaldi-cuda-not-compiled")]
     assert "--use-cuda=yes" in result.finding("kaldi.cuda")["evidence"][0]
 
