@@ -33,6 +33,7 @@ def is_gone(process):
     ("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGHUP, 129)]
 )
 def test_a_signal_leaves_no_process_and_no_file(tmp_path, number, code):
+    tool("cc")
     temp, started = tmp_path / "temp", tmp_path / "started"
     temp.mkdir()
     nvcc = script(tmp_path / "nvcc", f"sleep 600 & touch {started}; wait")
@@ -54,6 +55,7 @@ def test_a_signal_leaves_no_process_and_no_file(tmp_path, number, code):
 
 
 def test_driver_children_die_with_a_killed_envcheck(tmp_path):
+    tool("cc")
     trace = tmp_path / "trace"
     env = clean_environment({"FAKEGPU_TRACE": trace})
     process = psutil.Popen([FAKEGPU, "hang", "--", ENVCHECK, "health"], env=env)
@@ -70,6 +72,7 @@ def test_driver_children_die_with_a_killed_envcheck(tmp_path):
 def test_health_starts_nothing_beside_a_child_that_cannot_die(tmp_path):
     """A frozen process ignores SIGKILL, as one that is stuck in the driver does."""
     need_root()
+    tool("cc")
     if not os.access("/sys/fs/cgroup/freezer", os.W_OK):
         pytest.skip("needs the freezer of cgroup version 1")
     group = f"/sys/fs/cgroup/freezer/envcheck-test-{os.getpid()}"
@@ -224,6 +227,7 @@ def test_version_and_completion(envcheck):
 
 
 def test_the_main_process_loads_no_driver_library_and_no_cxx_runtime():
+    tool("cc")
     code = "import envcheck; envcheck.check(quick=True); print(open('/proc/self/maps').read())"
     maps = subprocess.check_output(
         [FAKEGPU, "healthy", "--", sys.executable, "-c", code], text=True
