@@ -33,10 +33,8 @@ def fixes(finding: Finding, case: Case) -> list[Fix]:
 def _newer_driver(case: Case) -> list[Fix]:
     major = max(runtime_major(binary) or 0 for binary in case.facts.binaries or [])
     branch = numbers(oldest_driver((major, 0)) or "")
-    gpus = (
-        (parse_arch(arch).number for arch in case.facts.targets.archs) if case.facts.targets else ()
-    )
-    if not branch or any(last < branch[0] for last in filter(None, map(last_driver_branch, gpus))):
+    last = last_driver_branch(case.capabilities)
+    if not branch or (last and last < branch[0]):
         return [Fix("Take a build for the CUDA version that this driver runs.")]
     return [install_driver(case, branch[0]), Fix("Or take a build for an older CUDA.")]
 

@@ -1,6 +1,7 @@
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from envcheck.knowledge.architectures import parse_arch
 from envcheck.model.facts import Facts
 from envcheck.model.facts.host import System
 from envcheck.model.findings import Finding
@@ -27,6 +28,12 @@ class Case:
     @property
     def system(self) -> System:
         return self.facts.system or System()
+
+    @property
+    def capabilities(self) -> list[int]:
+        """Of the GPUs that builds are judged for."""
+        archs = self.facts.targets.archs if self.facts.targets else []
+        return [parse_arch(arch).number for arch in archs]
 
     def as_root(self, *argv: str) -> list[str]:
         return list(argv) if self.system.root else ["sudo", *argv]

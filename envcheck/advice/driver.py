@@ -5,14 +5,13 @@ import posixpath
 from envcheck.advice import loader_path, packages
 from envcheck.advice.case import Case
 from envcheck.knowledge.distributions import family
+from envcheck.knowledge.gpus import NVML_BLOCKED
 from envcheck.knowledge.versions import numbers
 from envcheck.model.facts.driver import Driver
 from envcheck.model.facts.host import Kernel
 from envcheck.model.findings import Finding, Fix
 from envcheck.model.record import known
 from envcheck.model.shell import Raw, command, export
-
-NVML_BLOCKED = 17
 
 
 def fixes(finding: Finding, case: Case) -> list[Fix]:

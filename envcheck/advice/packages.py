@@ -1,7 +1,6 @@
 """Commands that install a driver, a toolkit or a compiler on this distribution."""
 
 from envcheck.advice.case import Case
-from envcheck.knowledge.architectures import parse_arch
 from envcheck.knowledge.distributions import Family, cuda_repository, family, packages_gcc
 from envcheck.knowledge.releases import find_release, last_driver_branch
 from envcheck.knowledge.versions import Version, dotted
@@ -44,9 +43,7 @@ def pip(python: str, has_pip: bool, verb: str, *arguments: str) -> list[str]:
 
 def install_driver(case: Case, branch: int | None = None) -> Fix:
     """With no `branch`, the one that the distribution recommends."""
-    archs = case.facts.targets.archs if case.facts.targets else []
-    capabilities = [parse_arch(arch).number for arch in archs]
-    last = min(filter(None, map(last_driver_branch, capabilities)), default=None)
+    last = last_driver_branch(case.capabilities)
     name = f"NVIDIA's driver {branch} or later" if branch else "NVIDIA's driver"
     if last:
         branch, name = last, f"NVIDIA's driver {last}, the last for this GPU,"
@@ -55,7 +52,7 @@ def install_driver(case: Case, branch: int | None = None) -> Fix:
     if case.system.container:
         return Fix(f"Install {name} on the host, not in the container, and reboot the host.")
     text = f"Install {name} and reboot."
-    is_open = max(capabilities, default=0) >= FIRST_NEEDING_OPEN_MODULE
+    is_open = max(case.capabilities, default=0) >= FIRST_NEEDING_OPEN_MODULE
     kind = family(case.facts.host)
     if kind == "ubuntu" and not branch:
         return Fix(text, command(case.as_root("ubuntu-drivers", "install")))

@@ -50,8 +50,7 @@ class _Planner:
         self.archs = [parse_arch(arch) for arch in facts.targets.archs] if facts.targets else []
         driver_cuda = known(facts.driver.cuda_version) if facts.driver else None
         self.driver_cuda = release(driver_cuda) if driver_cuda else None
-        last = filter(None, (releases.last_driver_branch(arch.number) for arch in self.archs))
-        self.last_driver = min(last, default=None)
+        self.last_driver = releases.last_driver_branch(arch.number for arch in self.archs)
         host_glibc = known(facts.host.glibc) if facts.host else None
         self.glibc = numbers((self.compiler and self.compiler.glibc) or host_glibc or "")
         self.kaldi = toolkit_limits(facts.kaldi) if facts.kaldi else ToolkitLimits()

@@ -5,7 +5,6 @@ from pathlib import PurePosixPath
 from envcheck.advice import packages
 from envcheck.advice.case import Case
 from envcheck.advice.loader_path import without_folders
-from envcheck.knowledge.architectures import parse_arch
 from envcheck.knowledge.cupy import cupy_major, cupy_requirements
 from envcheck.knowledge.frameworks import jax_extra, torch_channel
 from envcheck.knowledge.releases import releases
@@ -52,10 +51,9 @@ def _planned_driver(framework: Framework, case: Case) -> int | None:
 
 def _machine(case: Case) -> tuple[list[int], Version]:
     """The GPUs to serve and the newest CUDA that may be used."""
-    targets, driver = case.facts.targets, case.facts.driver
-    gpus = [parse_arch(arch).number for arch in targets.archs] if targets else []
+    driver = case.facts.driver
     version = known(driver.cuda_version) if driver and not case.options.arch else None
-    return gpus, release(version) if version else releases()[-1].version
+    return case.capabilities, release(version) if version else releases()[-1].version
 
 
 def _another_build(framework: Framework, python: PythonEnv, case: Case) -> list[Fix]:

@@ -5,12 +5,11 @@ import re
 from envcheck.advice import packages
 from envcheck.advice.case import Case
 from envcheck.advice.plan import Plan
-from envcheck.knowledge.toolchain import cuda_release
+from envcheck.knowledge.toolchain import ROOT_VARIABLES, cuda_release
 from envcheck.knowledge.versions import dotted, numbers
 from envcheck.model.findings import Fix
 from envcheck.model.shell import Raw, command, export, quote
 
-ROOT_VARIABLES = ("CUDA_PATH", "CUDA_ROOT", "CUDAToolkit_ROOT")
 DEBIAN_ROOT = "/usr/lib/nvidia-cuda-toolkit"
 FIRST_WITH_FLAG_VARIABLES = (11, 5)
 
@@ -81,11 +80,7 @@ def _select_toolkit(case: Case, plan: Plan, root: str) -> Fix:
     if plan.toolkit.found_via and not plan.toolkit.root_confirmed:
         return Fix(f"Point PATH and CUDA_HOME at the {name} behind {plan.toolkit.nvcc}.")
     variables = case.system.variables
-    steps = [
-        export(each, root)
-        for each in ("CUDA_HOME", *ROOT_VARIABLES)
-        if each in (*variables, "CUDA_HOME")
-    ]
+    steps = [export(each, root) for each in ROOT_VARIABLES if each in (*variables, "CUDA_HOME")]
     steps += [export("CUDACXX", f"{root}/bin/nvcc")] if "CUDACXX" in variables else []
     steps.append(export("PATH", f"{root}/bin", prepend=True))
     return Fix(f"Make builds use {name}, here and in your shell's profile.", command(*steps))

@@ -7,7 +7,13 @@ from envcheck.checks.verdicts import fail, ok, skip, warn
 from envcheck.checks.weight import lacking, unfit
 from envcheck.knowledge.architectures import Arch, parse_arch
 from envcheck.knowledge.releases import driver_support, oldest_driver
-from envcheck.knowledge.toolchain import builds_for, cuda_release, nearest_target, toolkit_name
+from envcheck.knowledge.toolchain import (
+    ROOT_VARIABLES,
+    builds_for,
+    cuda_release,
+    nearest_target,
+    toolkit_name,
+)
 from envcheck.knowledge.versions import dotted, release
 from envcheck.model.facts.driver import Driver
 from envcheck.model.facts.toolchain import Purpose, Targets, Toolkit, Toolkits
@@ -18,7 +24,7 @@ from envcheck.model.words import listed
 
 NAMED = {"--nvcc", "Kaldi"}
 # The routes by which some build system picks its toolkit unasked.
-AMBIENT = {"PATH", "CUDACXX", "CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDAToolkit_ROOT"}
+AMBIENT = {"PATH", "CUDACXX", *ROOT_VARIABLES}
 
 
 def chosen(toolkits: Toolkits) -> Toolkit:

@@ -7,10 +7,11 @@ from contextlib import suppress
 
 from ClusterShell.Defaults import DEFAULTS, config_paths
 
-from envcheck.fleet.transport import Plan, need_program, words
+from envcheck.fleet.transport import Plan, need_program
 from envcheck.model.errors import UsageError
 from envcheck.model.findings import Fix
 from envcheck.model.shell import command
+from envcheck.probes.commands import words
 
 # sshd does not signal a command that has no terminal, so the node ends envcheck itself when the
 # connection, and with it stdin, closes. Without our first line, as under `ssh -n`, it never does.

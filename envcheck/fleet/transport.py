@@ -1,6 +1,5 @@
 """What ssh and Slurm have in common."""
 
-import shlex
 import shutil
 from collections.abc import Callable
 from typing import NamedTuple
@@ -20,13 +19,6 @@ class Plan(NamedTuple):
     start_seconds: float
     # How to look into a node that gave no report.
     by_hand: Callable[[str], Fix]
-
-
-def words(text: str, flag: str) -> list[str]:
-    try:
-        return shlex.split(text)
-    except ValueError as error:
-        raise UsageError(f"cannot read {flag} {text!r}: {str(error).lower()}") from None
 
 
 def need_program(name: str, via: str) -> None:

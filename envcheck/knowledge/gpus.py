@@ -9,6 +9,7 @@ from envcheck.model.facts.driver import Context, Driver, Gpu
 from envcheck.model.record import known
 from envcheck.model.words import MIB
 
+NVML_NO_PERMISSION, NVML_BLOCKED = 4, 17
 DEFAULT_MODE, EXCLUSIVE_THREAD, PROHIBITED, EXCLUSIVE_PROCESS = range(4)
 IDLE, POWER_CAP, HARDWARE_SLOWDOWN = 0x1, 0x4, 0x8
 SOFTWARE_THERMAL, HARDWARE_THERMAL, POWER_BRAKE = 0x20, 0x40, 0x80

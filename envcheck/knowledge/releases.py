@@ -1,5 +1,6 @@
 """Which toolkits, drivers, architectures and compilers go together."""
 
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import Literal
@@ -85,9 +86,9 @@ def compiles_for(cuda: Version, arch: Arch) -> bool | None:
     return True if cuda[0] <= releases()[-1].version[0] else None
 
 
-def last_driver_branch(capability: int) -> int | None:
-    """None for a GPU that the newest driver still drives."""
-    return _tables().last_drivers.get(capability)
+def last_driver_branch(capabilities: Iterable[int]) -> int | None:
+    """The last that drives all of these GPUs. None if the newest driver still does."""
+    return min(filter(None, map(_tables().last_drivers.get, capabilities)), default=None)
 
 
 def header_clash(cuda: Version, glibc: Version | None, gcc: Version | None) -> str | None:

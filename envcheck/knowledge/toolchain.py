@@ -5,6 +5,9 @@ from envcheck.knowledge.architectures import Arch, sass_runs
 from envcheck.knowledge.versions import Version, dotted, numbers, release
 from envcheck.model.facts.toolchain import Compiler, Toolkit
 
+# Each names a toolkit's folder to some build system.
+ROOT_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDAToolkit_ROOT")
+
 
 def cuda_release(toolkit: Toolkit) -> Version:
     return release(toolkit.version if isinstance(toolkit.version, str) else "")

@@ -21,7 +21,7 @@ def words(text: str, source: str) -> list[str]:
     try:
         return shlex.split(text)
     except ValueError as error:
-        raise UsageError(f"cannot read {source}: {error}") from None
+        raise UsageError(f"cannot read {source} {text!r}: {str(error).lower()}") from None
 
 
 def flag_words(text: str, source: str) -> list[str]:

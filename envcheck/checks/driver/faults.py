@@ -1,14 +1,14 @@
 """Telling the driver's faults apart. What its libraries answer outranks /sys, /proc and /dev."""
 
 from envcheck.checks.verdicts import fail
+from envcheck.knowledge.gpus import NVML_BLOCKED, NVML_NO_PERMISSION
 from envcheck.model.facts.driver import Driver, Library
 from envcheck.model.facts.host import Kernel, System
 from envcheck.model.findings import Finding
 from envcheck.model.record import Missing, known
 from envcheck.model.words import counted, listed
 
-NVML_NO_PERMISSION, NVML_NOT_LOADED, NVML_LOST, NVML_NEEDS_RESET = 4, 9, 15, 16
-NVML_BLOCKED, NVML_MISMATCH, UNKNOWN = 17, 18, 999
+NVML_NOT_LOADED, NVML_LOST, NVML_NEEDS_RESET, NVML_MISMATCH, UNKNOWN = 9, 15, 16, 18, 999
 CUDA_STUB, CUDA_NO_DEVICE, CUDA_BAD_DEVICE, CUDA_ECC = 34, 100, 101, 214
 CUDA_NOT_READY, CUDA_MISMATCH, CUDA_NO_COMPAT = 802, 803, 804
 CUDA_MPS_ERRORS = range(805, 811)

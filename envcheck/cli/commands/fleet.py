@@ -8,10 +8,10 @@ from envcheck.cli.flags import CHECK_FLAGS, shared_flags
 from envcheck.cli.output import Output, replace_file
 from envcheck.fleet import live, names, remote, slurm, ssh, stored
 from envcheck.fleet.summary import summarize
-from envcheck.fleet.transport import words
 from envcheck.model.errors import UsageError
 from envcheck.model.options import Options
 from envcheck.model.report import Report
+from envcheck.probes.commands import words
 from envcheck.probes.session import open_session
 from envcheck.render.fleet import screen
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from envcheck.knowledge.gpus import NVML_NO_PERMISSION
 from envcheck.knowledge.visibility import picked
 from envcheck.model.facts.driver import Gpu
 from envcheck.model.facts.host import System
@@ -12,7 +13,6 @@ from envcheck.model.record import NOT_SUPPORTED, Missing, known
 from envcheck.probes.driver.sharing import sharing
 from envcheck.probes.driver.survey import Answers, Survey
 
-NVML_NO_PERMISSION = 4
 PLAIN_FIELDS = (
     *("temperature", "clock_reasons", "ecc_uncorrected", "retirement_pending", "recovery_action"),
     *("pcie_width", "pcie_width_max"),

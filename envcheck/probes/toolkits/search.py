@@ -5,13 +5,13 @@ import os
 import shutil
 from collections.abc import Iterator
 
+from envcheck.knowledge.toolchain import ROOT_VARIABLES
 from envcheck.knowledge.versions import numbers
 from envcheck.model.facts.kaldi import Kaldi
 from envcheck.model.facts.python import PythonEnv
 from envcheck.model.options import Options
 from envcheck.probes.commands import absolute
 
-ROOT_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDAToolkit_ROOT")
 USUAL_ROOTS = (
     *("/usr/local/cuda", "/usr/local/cuda-*", "/usr", "/usr/lib/nvidia-cuda-toolkit"),
     *("/opt/cuda", "/opt/cuda-*", "/opt/cuda/[0-9]*", "/opt/nvidia/hpc_sdk/*/[0-9]*/cuda/[0-9]*"),
